@@ -1,0 +1,1 @@
+"""Benchmarks: every target is a ratio to a peer in the same run."""

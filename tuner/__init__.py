@@ -1,0 +1,20 @@
+"""Generates, checks and times the GEMM kernels that a Tensile config describes."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tuner.campaign.api import Results, run
+    from tuner.model.errors import TunerError
+
+__version__ = "0.1.0"
+__all__ = ["Results", "TunerError", "run"]
+
+_HOMES = {"Results": "tuner.campaign.api", "run": "tuner.campaign.api", "TunerError": "tuner.model.errors"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import a public name on first use, so that `import tuner` stays quick."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tuner' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,1 @@
+"""From a kernel spec to a binary: rendering, compilers and the kernel cache."""

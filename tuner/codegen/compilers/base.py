@@ -1,0 +1,88 @@
+"""What every compiler offers, and the kind that is a series of commands."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from tuner.model.errors import TunerError
+
+COMPILE_TIMEOUT_S = 300
+
+
+class CompileError(TunerError):
+    """Its message is the compiler's output."""
+
+
+class Compiler(Protocol):
+    @property
+    def name(self) -> str:
+        """With its version."""
+
+    @property
+    def identity(self) -> str:
+        """Everything but the source that decides the binary."""
+
+    @property
+    def suffixes(self) -> tuple[str, str]:
+        """Of a source file and of a binary."""
+
+    def compile(self, source: str) -> bytes: ...
+
+
+@dataclass(frozen=True)
+class CommandCompiler:
+    """Runs `program` once for each step, in a scratch folder, to turn `kernel` with one suffix into the other."""
+
+    name: str
+    program: tuple[str, ...]
+    steps: tuple[tuple[str, ...], ...]
+    suffixes: tuple[str, str]
+    environment: tuple[tuple[str, str], ...] = ()
+    machine: str = ""  # what `-march=native` stands for
+
+    @property
+    def identity(self) -> str:
+        return f"{self.name} {self.steps} {self.machine}"
+
+    def compile(self, source: str) -> bytes:
+        with tempfile.TemporaryDirectory(prefix="gemm-tuner-") as scratch:
+            Path(scratch, "kernel" + self.suffixes[0]).write_text(source)
+            for step in self.steps:
+                self._run([*self.program, *step], scratch)
+            return Path(scratch, "kernel" + self.suffixes[1]).read_bytes()
+
+    def _run(self, command: list[str], folder: str) -> None:
+        try:
+            done = subprocess.run(
+                command,
+                cwd=folder,
+                env=os.environ | dict(self.environment),
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=COMPILE_TIMEOUT_S,
+            )
+        except subprocess.TimeoutExpired:
+            raise CompileError(f"{' '.join(command)}\ndid not end in {COMPILE_TIMEOUT_S} s") from None
+        if done.returncode:
+            raise CompileError(f"{' '.join(command)}\n{done.stdout}{done.stderr}")
+
+
+def output_of(command: Sequence[str]) -> str | None:
+    """What a tool prints, or None if it does not run."""
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=60)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return None if done.returncode else done.stdout
+
+
+def zig_program() -> tuple[str, ...] | None:
+    return (sys.executable, "-m", "ziglang") if importlib.util.find_spec("ziglang") else None

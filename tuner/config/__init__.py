@@ -1,0 +1,1 @@
+"""Readers: configs, logs and size lists in, records out."""

@@ -1,0 +1,1 @@
+"""Tensors, fills, the reference, checks and timing."""

@@ -1,0 +1,1 @@
+"""Tuned kernels, run on the caller's arrays."""

@@ -1,0 +1,1 @@
+"""Tensile's library logic files."""

@@ -1,0 +1,21 @@
+"""The errors that users see as a message and not as a traceback."""
+
+
+class TunerError(Exception):
+    """Base of every error that the tuner raises on purpose."""
+
+
+class InputError(TunerError):
+    """A file, flag or argument is wrong."""
+
+
+class ToolError(TunerError):
+    """A compiler, binding or device is missing."""
+
+
+class DeviceError(TunerError):
+    """A call to the device failed. Its context may be unusable afterwards."""
+
+
+class DeviceMemoryError(DeviceError):
+    """An allocation did not fit. The device is still usable."""

@@ -1,0 +1,178 @@
+"""What is computed: the problem type fixes the kernel's features, a problem adds the run-time values."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from tuner.model.activations import ACTIVATION_SETS, Activation
+from tuner.model.dtypes import DataType
+
+Side = Literal["a", "b"]
+SIDES: tuple[Side, Side] = ("a", "b")
+
+# Values of `bias` and `scale_alpha_vec`, as in Tensile.
+ALONG_M, ALONG_N, ALONG_EITHER = 1, 2, 3
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A or B. Its "rows" are the M rows of A or the N columns of B, so that both are rows x K."""
+
+    storage: DataType
+    multiplier: DataType
+    k_contiguous: bool
+    conjugate: bool = False
+    scale_block: int = 0  # elements along K that share one block scale; 0 for none
+    scale_type: DataType = DataType.UE8M0  # E4M3 stands for UE4M3: only a scale's magnitude counts
+    shuffled_scales: bool = False
+    sparse: bool = False  # 2:4 along K
+    swizzled: bool = False
+    scale_from_amax: bool = False
+
+    @property
+    def narrowed(self) -> bool:
+        """Stored wider than it is multiplied, so its scalar scale applies before rounding and not in the epilogue."""
+        return self.storage.bits > self.multiplier.bits
+
+    @property
+    def plain(self) -> bool:
+        """A dense matrix whose stored values are the multiplied ones."""
+        return not (self.scale_block or self.sparse or self.swizzled or self.narrowed or self.conjugate)
+
+
+@dataclass(frozen=True)
+class ProblemType:
+    a: Operand
+    b: Operand
+    dest: DataType
+    compute: DataType
+    high_precision: bool = False
+    silent_high_precision: bool = False
+    fast_accumulation: bool = False  # the user's leave to sum 8-bit floats in Hopper's short accumulator
+    batched: bool = True
+    pointer_batched: bool = False
+    grouped: bool = False
+    use_beta: bool = True
+    bias: int = 0
+    bias_types: tuple[DataType, ...] = ()
+    bias_source: Literal["a", "b", "d"] = "d"
+    bias_per_batch: bool = False
+    scale_ab: Literal["", "scalar", "vector"] = ""
+    scale_cd: bool = False
+    scale_alpha_vec: int = 0
+    activation_set: str = "none"
+    activation_type: DataType | None = None  # None is the compute type
+    activation_no_guard: bool = False
+    e_type: DataType | None = None  # None for no auxiliary matrix
+    scale_e: bool = False
+    gradient: bool = False
+    amax_type: DataType | None = None  # None for no amaxD
+    stochastic_rounding: bool = False
+    user_arguments: bool = True
+
+    @property
+    def transpose_a(self) -> bool:
+        return self.a.k_contiguous
+
+    @property
+    def transpose_b(self) -> bool:
+        return not self.b.k_contiguous
+
+    @property
+    def accumulator(self) -> DataType:
+        """Never narrower than 32 bits, even where the config would allow it."""
+        if self.a.multiplier.is_integer:
+            return DataType.I32
+        return self.a.multiplier if self.a.multiplier in (DataType.F64, DataType.C32, DataType.C64) else DataType.F32
+
+    @property
+    def scalar(self) -> DataType:
+        """The type of alpha and beta, and of the epilogue's arithmetic."""
+        return DataType.F32 if self.compute.bits < 32 else self.compute
+
+    @property
+    def activations(self) -> tuple[Activation, ...]:
+        return ACTIVATION_SETS[self.activation_set]
+
+    @property
+    def adds_bias(self) -> bool:
+        """In a gradient problem the bias is an output."""
+        return bool(self.bias) and not self.gradient
+
+    def operand(self, side: Side) -> Operand:
+        return self.a if side == "a" else self.b
+
+
+@dataclass(frozen=True)
+class Size:
+    """Column-major extents, in elements. A leading dimension of 0 and a batch stride of None mean packed."""
+
+    m: int
+    n: int
+    batch: int
+    k: int
+    ldd: int = 0
+    ldc: int = 0
+    lda: int = 0
+    ldb: int = 0
+    lde: int = 0
+    stride_d: int | None = None
+    stride_c: int | None = None
+    stride_a: int | None = None
+    stride_b: int | None = None
+    stride_e: int | None = None
+
+    @property
+    def mnbk(self) -> tuple[int, int, int, int]:
+        return self.m, self.n, self.batch, self.k
+
+    def rows(self, side: Side) -> int:
+        return self.m if side == "a" else self.n
+
+    def for_type(self, kind: ProblemType) -> "Size":
+        """This size with each leading dimension raised to its minimum."""
+        return replace(
+            self,
+            ldd=max(self.ldd, self.m),
+            ldc=max(self.ldc, self.m),
+            lda=max(self.lda, self.k if kind.a.k_contiguous else self.m),
+            ldb=max(self.ldb, self.k if kind.b.k_contiguous else self.n),
+        )
+
+
+@dataclass(frozen=True)
+class Problem:
+    type: ProblemType
+    size: Size  # the first member's, in a grouped GEMM
+    bias_type: DataType | None = None
+    activation: Activation = Activation.NONE
+    factor_dim: int = 0  # 0 along M, 1 along N; counts where the type says ALONG_EITHER
+    members: tuple[Size, ...] = ()  # every size of a grouped GEMM
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "size", self.size.for_type(self.type))
+        object.__setattr__(self, "members", tuple(size.for_type(self.type) for size in self.members))
+
+    @property
+    def sizes(self) -> tuple[Size, ...]:
+        return self.members or (self.size,)
+
+    @property
+    def flops(self) -> int:
+        multiplier = self.type.a.multiplier
+        per_step = 8 if multiplier.is_complex or multiplier is DataType.I8X4 else 2
+        return sum(per_step * size.m * size.n * size.batch * size.k for size in self.sizes)
+
+    def along_n(self, mode: int) -> bool:
+        """Whether a vector whose type says `mode` (bias or scaleAlphaVec) runs along N in this problem."""
+        return mode == ALONG_N or (mode == ALONG_EITHER and self.factor_dim == 1)
+
+
+@dataclass(frozen=True)
+class Scalars:
+    """The values that a launch takes by value. They change no plan."""
+
+    alpha: complex = 1
+    beta: complex = 0
+    activation_a: float = 2.0
+    activation_b: float = 2.0
+    seed: int = 0  # of stochastic rounding

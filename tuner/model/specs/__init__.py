@@ -1,0 +1,1 @@
+"""Kernel specs: the compile-time facts of each kernel, which are all that a template sees."""

@@ -1,0 +1,1 @@
+"""Launch plans, and the one executor that runs them."""

@@ -1,0 +1,1 @@
+"""The steps of each kernel family's main loop."""

@@ -1,0 +1,21 @@
+"""The estimate for `tiled` and `cpu`: whole waves of padded tiles, each bound by arithmetic or by its loads."""
+
+from tuner.model.candidate import Candidate
+from tuner.model.integers import ceil_div
+from tuner.model.problem import Problem
+from tuner.model.targets import Target
+
+_MULTIPLY_ADDS = {"host": 16, "cuda": 1024, "hip": 1024}  # a clock and unit
+_LOAD_BYTES = 32  # a clock and unit
+
+
+def estimate_us(candidate: Candidate, problem: Problem, target: Target) -> float:
+    spec, size, splits = candidate.spec, problem.size, candidate.launch.splits
+    blocks = ceil_div(size.m, spec.tile_m) * ceil_div(size.n, spec.tile_n) * size.batch * splits
+    depth = ceil_div(ceil_div(size.k, spec.depth), splits) * spec.depth
+    loaded = spec.type.a.storage.bytes(spec.tile_m * depth) + spec.type.b.storage.bytes(spec.tile_n * depth)
+    clocks = spec.tile_m * spec.tile_n * depth / _MULTIPLY_ADDS[target.dialect] + loaded / _LOAD_BYTES
+    written = (
+        spec.type.dest.bytes(size.m * size.n * size.batch) + (splits > 1) * 8 * splits * size.m * size.n * size.batch
+    )
+    return ceil_div(blocks, target.compute_units) * clocks / target.clock_mhz + written / target.bandwidth_gb_s / 1e3

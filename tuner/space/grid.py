@@ -1,0 +1,86 @@
+"""A group's permutations, lazily, and what is left of them after rejection and collapsing."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from tuner.model.candidate import Candidate
+from tuner.model.config import Axis, Group
+from tuner.model.parameters import PARAMETERS, Value
+from tuner.model.solution import Solution
+from tuner.model.targets import Target
+from tuner.space.families import family_for, resolve
+from tuner.space.rules import Rejected
+
+
+class Grid:
+    """An axis that changes nothing on this target is held at its first value."""
+
+    def __init__(self, group: Group, target: Target) -> None:
+        choices = [choice for axis in group.axes for choice in axis]
+        instructions = {
+            Solution(choice).items("MatrixInstruction") for choice in choices if "MatrixInstruction" in choice
+        }
+        reads = frozenset().union(*(family_for(named, target).reads for named in instructions or {()}))
+        self.no_effect = sorted({name for choice in choices for name in choice} - reads)
+        self.axes: list[Axis] = [
+            axis if any(reads & choice.keys() for choice in axis) else axis[:1] for axis in group.axes
+        ]
+        self.size = math.prod(len(axis) for axis in self.axes)
+        self.weight = group.permutations // self.size  # permutations that each point stands for
+
+    def __iter__(self) -> Iterator[Solution]:
+        for point in itertools.product(*reversed(self.axes)):
+            values: dict[str, Value] = {}
+            for choice in reversed(point):
+                values.update(choice)
+            yield Solution(values)
+
+
+@dataclass
+class Survey:
+    candidates: list[Candidate]
+    no_effect: list[str]
+    rejected: Counter[str] = field(default_factory=Counter)  # permutations, by rule
+    examples: dict[str, tuple[Solution, str]] = field(default_factory=dict)  # the first of each rule, and its reason
+
+
+def survey(group: Group, target: Target) -> Survey:
+    grid = Grid(group, target)
+    found = Survey([], grid.no_effect)
+    distinct: dict[Candidate, None] = {}
+    for solution in grid:
+        try:
+            distinct.setdefault(resolve(solution, group.type, target))
+        except Rejected as rejection:
+            found.rejected[rejection.rule] += grid.weight
+            found.examples.setdefault(rejection.rule, (solution, rejection.reason))
+    found.candidates = list(distinct)
+    return found
+
+
+def _remedies(solution: Solution) -> Iterator[tuple[str, Value]]:
+    depth = solution.integer("DepthU")
+    yield from (
+        ("DepthU", other) for other in sorted((1 << shift for shift in range(2, 10)), key=lambda d: abs(d - depth))
+    )
+    yield from ((name, PARAMETERS[name].default) for name in solution.values)
+    yield "MatrixInstruction", (16, 16, 16, 1, 1, 2, 2, 2, 2)
+
+
+def explain_rejections(group: Group, found: Survey, target: Target) -> list[str]:
+    """For each rule: its count, one example, and a change that would let the example pass."""
+    lines = []
+    for rule, count in found.rejected.most_common():
+        solution, reason = found.examples[rule]
+        lines.append(f"{rule}: {count} (for example, {reason})")
+        for name, value in _remedies(solution):
+            try:
+                resolve(solution.updated({name: value}), group.type, target)
+            except Rejected:
+                continue
+            lines[-1] += f"; {name}: {list(value) if isinstance(value, tuple) else value} would pass"
+            break
+    return lines

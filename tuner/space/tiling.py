@@ -1,0 +1,50 @@
+"""What a solution says of tiles and launches, in Tensile's terms and for any family."""
+
+from dataclasses import dataclass
+
+from tuner.model.candidate import LaunchValues
+from tuner.model.parameters import Value
+from tuner.model.solution import Solution
+
+TILING_PARAMETERS = ("MatrixInstruction", "WorkGroup", "ThreadTile", "WavefrontSize", "DepthU")
+_MULTIPLES = ("AssertFree0ElementMultiple", "AssertFree1ElementMultiple", "AssertSummationElementMultiple")
+LAUNCH_PARAMETERS = ("GlobalSplitU", "WorkGroupMapping", *_MULTIPLES)
+
+
+@dataclass(frozen=True)
+class Tiling:
+    tile_m: int
+    tile_n: int
+    waves_m: int
+    waves_n: int
+    shape: tuple[int, ...]  # the named instruction's M, N, K and blocks; empty for plain multiply-add
+
+
+def tiling_of(solution: Solution) -> Tiling:
+    named, group, thread_tile = (solution.items(name) for name in ("MatrixInstruction", "WorkGroup", "ThreadTile"))
+    wave = 64 if solution.integer("WavefrontSize") < 0 else solution.integer("WavefrontSize")
+    if not named:
+        waves = max(1, group[0] * group[1] // wave)
+        waves_m = max(1, min(waves, group[0] // 8))
+        return Tiling(group[0] * thread_tile[0], group[1] * thread_tile[1], waves_m, max(1, waves // waves_m), ())
+    m, n, _, blocks = named[:4]
+    if len(named) == 9:
+        along_m, tile0, tile1, waves = named[4] * named[7], named[5], named[6], named[7] * named[8]
+    else:
+        along_m, tile0, tile1 = max(1, group[0] // m), thread_tile[0], max(1, thread_tile[1] // n)
+        waves = max(1, group[0] * group[1] // wave)
+    blocks_m = min(along_m, blocks)
+    waves_m = min(along_m // blocks_m, waves)
+    waves_n = waves // waves_m
+    return Tiling(
+        m * blocks_m * tile0 * waves_m, n * (blocks // blocks_m) * tile1 * waves_n, waves_m, waves_n, named[:4]
+    )
+
+
+def common_launch(solution: Solution) -> tuple[LaunchValues, dict[str, Value]]:
+    """The launch values that every family has, and the parameters that give them."""
+    m, n, k = (solution.integer(name) for name in _MULTIPLES)
+    launch = LaunchValues(
+        max(1, solution.integer("GlobalSplitU")), solution.integer("WorkGroupMapping") or 1, multiples=(m, n, k)
+    )
+    return launch, dict(zip(LAUNCH_PARAMETERS, (launch.splits, launch.band, m, n, k), strict=True))

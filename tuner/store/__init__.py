@@ -1,0 +1,1 @@
+"""The results database, from which every other output is derived."""

@@ -1,0 +1,75 @@
+"""A campaign as the store gives it back. Every output is made from these."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from tuner.model.candidate import Candidate
+from tuner.model.measurement import Measurement, Status
+from tuner.model.problem import Problem, ProblemType
+from tuner.model.settings import Settings
+from tuner.model.targets import Target
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The vendor's library, timed beside the finalists."""
+
+    name: str
+    time_us: float | None = None
+    error: float | None = None
+    message: str = ""  # why there is no time, or how the problem was changed to get one
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How a problem ended. Candidates are numbered within their group."""
+
+    winner: int | None = None
+    finals: Mapping[int, Measurement] = field(default_factory=dict)  # the finalists, timed against each other
+    ties: int = 0  # other finalists within the noise of the winner
+    partial: bool = False  # a limit ended the search before its space did
+    baseline: Baseline | None = None
+    message: str = ""  # why the problem was skipped
+
+
+@dataclass(frozen=True)
+class ProblemResult:
+    problem: Problem
+    measurements: Mapping[int, Measurement]  # a finalist's is its final one
+    standing: Standing
+
+    @property
+    def best(self) -> Measurement | None:
+        return None if self.standing.winner is None else self.measurements[self.standing.winner]
+
+
+@dataclass(frozen=True)
+class GroupResult:
+    name: str
+    type: ProblemType
+    candidates: tuple[Candidate, ...] = ()
+    problems: tuple[ProblemResult, ...] = ()
+    rejected: Mapping[str, int] = field(default_factory=dict)
+    no_effect: tuple[str, ...] = ()
+    flushes: tuple[bool, ...] = (False,)
+    fallback: int | None = None  # a checked candidate that takes any size
+
+
+@dataclass(frozen=True)
+class CampaignResult:
+    name: str
+    target: Target
+    device: str
+    toolchain: str
+    settings: Settings
+    groups: tuple[GroupResult, ...] = ()
+
+    @property
+    def succeeded(self) -> bool:
+        """No kernel was wrong, and every problem has a winner or, where nothing is timed, a valid kernel."""
+        for result in (result for group in self.groups for result in group.problems):
+            statuses = {measurement.status for measurement in result.measurements.values()}
+            settled = result.best is not None if self.settings.timing.timed else Status.OK in statuses
+            if Status.WRONG in statuses or not settled:
+                return False
+        return True
