@@ -1,9 +1,18 @@
 """The matrix instructions of the `tiled` family, and which lane holds which element."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import product
 from typing import Literal
 
 from tuner.model.dtypes import DataType
+
+F16, BF16, F32, F64, XF32, I8 = (DataType[name] for name in ("F16", "BF16", "F32", "F64", "XF32", "I8"))
+
+# In the order of the format codes that gfx950's scaled instructions take.
+SCALED_TYPES = (DataType.E4M3, DataType.E5M2, DataType.E2M3, DataType.E3M2, DataType.E2M1)
+SCALED_BLOCK = 32
 
 
 @dataclass(frozen=True)
@@ -18,7 +27,7 @@ class Term:
 
 @dataclass(frozen=True)
 class LaneLayout:
-    """A is (m, k), B is (n, k) and D is (m, n)."""
+    """A is (m, k), B is (n, k) and D is (m, n). A sparse A's k counts its kept values."""
 
     elements: int  # per lane
     row: tuple[Term, ...]
@@ -32,68 +41,166 @@ class LaneLayout:
         )
         return row, column
 
+    def transposed(self) -> "LaneLayout":
+        return LaneLayout(self.elements, self.column, self.row)
+
 
 @dataclass(frozen=True)
 class Instruction:
     name: str  # the assembly mnemonic
-    style: Literal["mfma", "mma", "fma"]  # how the template issues it
+    style: Literal["mfma", "smfmac", "scaled", "wmma", "mma", "mma.sp", "fma"]  # how the template issues it
     m: int
     n: int
-    k: int
+    k: int  # a sparse instruction's counts the zeros too
     a_type: DataType
     b_type: DataType
     accumulator: DataType
     a: LaneLayout
     b: LaneLayout
     d: LaneLayout
+    builtin: str = ""  # AMD's, after `__builtin_amdgcn_`
+    # The bytes that go with an operand, as (row, byte along k): a sparse A's positions, one byte for 8 of k, or
+    # the block scales of A and of B, one byte for SCALED_BLOCK of k.
+    side: LaneLayout | None = None
+
+    @property
+    def sparse(self) -> bool:
+        return self.style in ("smfmac", "mma.sp")
 
 
-def _lane(divisor: int, modulus: int, weight: int = 1) -> Term:
+def lane(divisor: int, modulus: int, weight: int = 1) -> Term:
     return Term("lane", divisor, modulus, weight)
 
 
-def _element(divisor: int, modulus: int, weight: int = 1) -> Term:
+def element(divisor: int, modulus: int, weight: int = 1) -> Term:
     return Term("element", divisor, modulus, weight)
 
 
-def _mfma(suffix: str, size: int, k: int, a_type: DataType, b_type: DataType) -> Instruction:
-    groups = 64 // size
-    run = k // groups
-    operand = LaneLayout(run, (_lane(1, size),), (_element(1, run), _lane(size, groups, run)))
-    count = size * size // 64
-    rows = (_element(1, 4), _lane(size, groups, 4), _element(4, count // 4, 4 * groups))
-    d = LaneLayout(count, rows, (_lane(1, size),))
-    name = f"v_mfma_f32_{size}x{size}x{k}{suffix}"
-    return Instruction(name, "mfma", size, size, k, a_type, b_type, DataType.F32, operand, operand, d)
+def _sum_type(dtype: DataType) -> DataType:
+    return {I8: DataType.I32, F64: F64}.get(dtype, F32)
 
 
-def _mma(dtype: DataType) -> Instruction:
-    k = (_element(1, 2), _lane(1, 4, 2))
-    a = LaneLayout(8, (_lane(4, 8), _element(2, 2, 8)), (*k, _element(4, 2, 8)))
-    b = LaneLayout(4, (_lane(4, 8),), (*k, _element(2, 2, 8)))
-    d = LaneLayout(4, (_lane(4, 8), _element(2, 2, 8)), k)
-    name = f"mma.sync.aligned.m16n8k16.row.col.f32.{dtype}.{dtype}.f32"
-    return Instruction(name, "mma", 16, 8, 16, dtype, dtype, DataType.F32, a, b, d)
+def _runs(rows: int, k: int, wave: int, run: int = 0) -> LaneLayout:
+    """AMD's operands: a lane has one row, and the groups of lanes take runs of k in turn."""
+    groups = wave // rows
+    each = k // groups
+    run = run or each
+    along_k = (element(1, run), lane(rows, groups, run), element(run, each // run, run * groups))
+    return LaneLayout(each, (lane(1, rows),), along_k)
 
 
-def multiply_add(dtype: DataType, wave: int) -> Instruction:
-    """One plain multiply-add in each lane, seen as an instruction with K = 1."""
-    rows, columns = (_lane(1, 8),), (_lane(8, wave // 8),)
-    a, b, d = LaneLayout(1, rows, ()), LaneLayout(1, columns, ()), LaneLayout(1, rows, columns)
-    return Instruction("fma", "fma", 8, wave // 8, 1, dtype, dtype, dtype, a, b, d)
+def _mfma(size: int, k: int, a: DataType, b: DataType, suffix: str, builtin_suffix: str = "") -> Instruction:
+    sums = _sum_type(a)
+    operand, d = _runs(size, k, 64), _runs(size, size, 64, 1 if sums is F64 else 4).transposed()
+    stem = f"mfma_{sums}_{size}x{size}x{k}"
+    builtin = stem + (builtin_suffix or suffix)
+    return Instruction(f"v_{stem}{suffix}", "mfma", size, size, k, a, b, sums, operand, operand, d, builtin)
 
 
-_FNUZ = {"fp8": DataType.E4M3FNUZ, "bf8": DataType.E5M2FNUZ}
+def _both_sizes(k: int, a: DataType, b: DataType, suffix: str, builtin_suffix: str = "") -> Iterator[Instruction]:
+    """The 16x16 instruction of this depth, and the 32x32 one of half of it."""
+    return (_mfma(size, k * 16 // size, a, b, suffix, builtin_suffix) for size in (16, 32))
 
-CDNA3 = tuple(
-    _mfma(suffix, size, k * 16 // size, a_type, b_type)
-    for suffix, k, a_type, b_type in (
-        ("f32", 4, DataType.F32, DataType.F32),
-        ("f16", 16, DataType.F16, DataType.F16),
-        ("bf16_1k", 16, DataType.BF16, DataType.BF16),
-        *((f"_{a}_{b}", 32, _FNUZ[a], _FNUZ[b]) for a in _FNUZ for b in _FNUZ),
-    )
-    for size in (16, 32)
-)
-AMPERE = (_mma(DataType.F16), _mma(DataType.BF16))
-INSTRUCTION_SETS = {"cdna3": CDNA3, "ampere": AMPERE}
+
+def _byte_floats(fnuz: bool) -> list[tuple[DataType, DataType, str]]:
+    types = (DataType.E4M3FNUZ, DataType.E5M2FNUZ) if fnuz else (DataType.E4M3, DataType.E5M2)
+    named = list(zip(types, ("fp8", "bf8"), strict=True))
+    return [(a, b, f"_{first}_{second}") for (a, first), (b, second) in product(named, named)]
+
+
+def _smfmac(dense: Instruction) -> Instruction:
+    builtin = "s" + dense.builtin.replace("mfma", "mfmac")
+    a, side = _runs(dense.m, dense.k // 2, 64), _runs(dense.m, dense.k // 8, 64)
+    return replace(dense, name=f"v_{builtin}", style="smfmac", a=a, builtin=builtin, side=side)
+
+
+def _scaled(dense: Instruction) -> Instruction:
+    """An 8-bit operand comes as two runs of 16 bytes, a narrower one as one block."""
+    a, b = (_runs(dense.m, dense.k, 64, 16 if t.bits == 8 else 32) for t in (dense.a_type, dense.b_type))
+    builtin, side = dense.builtin.replace("mfma", "mfma_scale"), _runs(dense.m, dense.k // SCALED_BLOCK, 64)
+    return replace(dense, name=f"v_{builtin}", style="scaled", a=a, b=b, builtin=builtin, side=side)
+
+
+def _cdna2() -> Iterator[Instruction]:
+    for k, dtype, suffix in ((4, F32, "f32"), (16, F16, "f16"), (16, BF16, "bf16_1k"), (16, I8, "i8")):
+        yield from _both_sizes(k, dtype, dtype, suffix)
+    yield _mfma(16, 4, F64, F64, "f64")
+
+
+def _cdna3_and_later(fnuz: bool) -> Iterator[Instruction]:
+    for k, dtype, builtin_suffix in ((4, F32, "f32"), (16, F16, "f16"), (16, BF16, "bf16_1k")):
+        yield from _both_sizes(k, dtype, dtype, f"_{dtype}", builtin_suffix)
+    yield _mfma(16, 4, F64, F64, "_f64", "f64")
+    for a, b, suffix in ((I8, I8, "_i8"), *_byte_floats(fnuz)):
+        yield from _both_sizes(32, a, b, suffix)
+        yield from map(_smfmac, _both_sizes(64, a, b, suffix))
+    for dtype in (F16, BF16):
+        yield from map(_smfmac, _both_sizes(32, dtype, dtype, f"_{dtype}"))
+
+
+def _cdna4() -> Iterator[Instruction]:
+    yield from _cdna3_and_later(fnuz=False)
+    for k, dtype in ((32, F16), (32, BF16), (64, I8)):
+        yield from _both_sizes(k, dtype, dtype, f"_{dtype}")
+    for a, b in product(SCALED_TYPES, SCALED_TYPES):
+        yield from map(_scaled, _both_sizes(128, a, b, "_f8f6f4"))
+
+
+def _wmma(generation: int) -> Iterator[Instruction]:
+    rows = [(F16, F16, "_f16"), (BF16, BF16, "_bf16"), (I8, I8, "_iu8")]
+    for a, b, suffix in rows + _byte_floats(fnuz=False) * (generation == 4):
+        if generation == 3:  # both halves of the wave hold the whole operand
+            operand, d, ending = _runs(16, 16, 16), _runs(16, 16, 32, 1).transposed(), "_w32"
+        else:
+            operand, d, ending = _runs(16, 16, 32, 64 // a.bits), _runs(16, 16, 32).transposed(), "_w32_gfx12"
+        stem = f"wmma_{_sum_type(a)}_16x16x16{suffix}"
+        yield Instruction(f"v_{stem}", "wmma", 16, 16, 16, a, b, _sum_type(a), operand, operand, d, stem + ending)
+
+
+def _quads(rows: int, k: int, run: int) -> LaneLayout:
+    """NVIDIA's operands: four lanes share a row, a register each, and a lane's rows are 8 apart."""
+    lines, each = rows // 8, k // 4
+    along_k = (element(1, run), lane(1, 4, run), element(run * lines, each // run, 4 * run))
+    return LaneLayout(each * lines, (lane(4, 8), element(run, lines, 8)), along_k)
+
+
+def _mma(dtype: DataType, k: int, m: int = 16) -> Instruction:
+    sums, run = _sum_type(dtype), max(1, 32 // dtype.bits)
+    given, summed = {XF32: "tf32", I8: "s8"}.get(dtype, str(dtype)), "s32" if dtype is I8 else str(sums)
+    name = f"mma.sync.aligned.m{m}n8k{k}.row.col.{summed}.{given}.{given}.{summed}"
+    return Instruction(name, "mma", m, 8, k, dtype, dtype, sums, _quads(m, k, run), _quads(8, k, run), _quads(m, 8, 2))
+
+
+def _mma_sparse(dtype: DataType, k: int) -> Instruction:
+    if dtype is I8:
+        side = LaneLayout(4, (lane(4, 8), lane(1, 2, 8)), (element(1, 4), lane(2, 2, 4)))
+    else:
+        side = LaneLayout(4, (lane(4, 8), element(2, 2, 8)), (element(1, 2), lane(1, 2, 2)))
+    dense = _mma(dtype, k)
+    name = dense.name.replace("mma.", "mma.sp::ordered_metadata.")
+    return replace(dense, name=name, style="mma.sp", a=_mma(dtype, k // 2).a, side=side)
+
+
+def _ampere() -> Iterator[Instruction]:
+    yield from (_mma(F16, 16), _mma(BF16, 16), _mma(XF32, 8), _mma(I8, 32), _mma(F64, 4, m=8))
+    yield from (_mma_sparse(F16, 32), _mma_sparse(BF16, 32), _mma_sparse(I8, 64))
+
+
+@cache
+def multiply_add(dtype: DataType, rows: int, columns: int) -> Instruction:
+    """One plain multiply-add in each lane of a wave of rows x columns lanes, seen as an instruction with K = 1."""
+    down, across = (lane(1, rows),), (lane(rows, columns),)
+    a, b, d = LaneLayout(1, down, ()), LaneLayout(1, across, ()), LaneLayout(1, down, across)
+    sums = DataType.I32 if dtype.is_integer else dtype
+    return Instruction("fma", "fma", rows, columns, 1, dtype, dtype, sums, a, b, d)
+
+
+INSTRUCTION_SETS: dict[str, tuple[Instruction, ...]] = {
+    "cdna2": tuple(_cdna2()),
+    "cdna3": (*_cdna3_and_later(fnuz=True), *_both_sizes(8, XF32, XF32, "_xf32")),
+    "cdna4": tuple(_cdna4()),
+    "rdna3": tuple(_wmma(3)),
+    "rdna4": tuple(_wmma(4)),
+    "ampere": tuple(_ampere()),
+    "hopper": (*(_mma(F64, k) for k in (8, 4, 16)), *_ampere()),
+}

@@ -27,6 +27,8 @@ class Target:
     wgmma: bool = False
     cluster_capacity: tuple[int, ...] = ()  # clusters of 1, 2, 3 ... blocks that run at once, one block a unit
     vector_bytes: int = 0  # of a host's SIMD registers
+    chiplets: int = 1  # that workgroups are dealt to in turn
+    direct_load_bytes: tuple[int, ...] = ()  # the sizes of a lane's load straight into LDS
 
     @property
     def instructions(self) -> tuple[Instruction, ...]:
@@ -36,7 +38,24 @@ class Target:
 def _nvidia(name: str, schedule: str, units: int, clock: int, bandwidth: float, lds_kib: int, l2_mib: int) -> Target:
     return Target(
         name, "cuda", schedule, units, clock, bandwidth, 32, lds_kib << 10, 255, 65536, l2_mib << 20,
-        instruction_set="ampere", wgmma=name == "sm_90",
+        instruction_set="hopper" if name == "sm_90" else "ampere", wgmma=name == "sm_90", direct_load_bytes=(4, 8, 16),
+    )  # fmt: skip
+
+
+def _cdna(name: str, schedule: str, generation: int, units: int, clock: int, bandwidth: float) -> Target:
+    lds_kib, cache_mib = 160 if generation == 4 else 64, 8 if generation == 2 else 256
+    return Target(
+        name, "hip", schedule, units, clock, bandwidth, 64, lds_kib << 10, 512, 131072, cache_mib << 20,
+        fnuz=generation == 3, instruction_set=f"cdna{generation}", chiplets=1 if generation == 2 else 8,
+        direct_load_bytes=(4, 16) if generation == 4 else (4,),
+    )  # fmt: skip
+
+
+def _rdna(name: str, schedule: str, units: int, clock: int, bandwidth: float, cache_mib: int, file_kib: int) -> Target:
+    """A unit is a workgroup processor, which is what HIP counts: four SIMDs, each with `file_kib` of registers."""
+    return Target(
+        name, "hip", schedule, units, clock, bandwidth, 32, 64 << 10, 256, file_kib << 10, cache_mib << 20,
+        instruction_set="rdna4" if name.startswith("gfx12") else "rdna3",
     )  # fmt: skip
 
 
@@ -48,12 +67,17 @@ TARGETS = {
         _nvidia("sm_86", "ampere", 84, 1740, 696, 99, 6),
         _nvidia("sm_89", "ada", 142, 2520, 864, 99, 96),
         _nvidia("sm_90", "hopper", 132, 1830, 3350, 227, 50),
-        Target(
-            "gfx942", "hip", "aquavanjaram", 304, 2100, 5300, 64, 64 << 10, 512, 131072, 256 << 20,
-            fnuz=True, instruction_set="cdna3",
-        ),
+        _cdna("gfx90a", "aldebaran", 2, 104, 1700, 1638),
+        _cdna("gfx942", "aquavanjaram", 3, 304, 2100, 5300),
+        _cdna("gfx950", "gfx950", 4, 256, 2400, 8000),
+        _rdna("gfx1100", "navi31", 48, 2500, 960, 96, 192),
+        _rdna("gfx1101", "navi32", 30, 2430, 624, 64, 192),
+        _rdna("gfx1102", "navi33", 16, 2655, 288, 32, 128),
+        _rdna("gfx1151", "gfx1151", 20, 2900, 256, 32, 192),
+        _rdna("gfx1200", "gfx1200", 16, 3130, 320, 32, 192),
+        _rdna("gfx1201", "gfx1201", 32, 2970, 640, 64, 192),
     )
-}  # fmt: skip
+}
 
 
 def target_named(name: str) -> Target:

@@ -25,11 +25,14 @@ def _instruction(tiling: Tiling, kind: ProblemType, target: Target) -> Instructi
         fitting = [
             row
             for row in target.instructions
-            if (row.a_type, row.b_type) == wanted and tiling.tile_m % row.m == 0 and tiling.tile_n % row.n == 0
+            if row.style in ("mfma", "mma")
+            and (row.a_type, row.b_type) == wanted
+            and tiling.tile_m % row.m == 0
+            and tiling.tile_n % row.n == 0
         ]
         if fitting:
             return max(fitting, key=lambda row: (row.m, row.n, row.k) == tiling.shape[:3])
-    return multiply_add(kind.accumulator, target.wave)
+    return multiply_add(kind.accumulator, 8, target.wave // 8)
 
 
 def _wave_grid(tiling: Tiling, instruction: Instruction, kind: ProblemType, target: Target) -> tuple[int, int]:
