@@ -17,11 +17,23 @@ from tuner.model.errors import DeviceError
 from tuner.model.launch import Binary, Geometry
 from tuner.model.targets import TARGETS
 
+_INSTRUCTION_SETS = (
+    *("avx", "amx", "fma", "f16c", "bmi", "sse", "ssse", "abm", "popcnt", "movbe", "gfni"),
+    *("asimd", "sve", "fphp", "bf16", "i8mm", "atomics"),
+)
+
 
 def _cpuinfo() -> dict[str, str]:
     path = Path("/proc/cpuinfo")
     pairs = (line.partition(":") for line in (path.read_text().splitlines() if path.exists() else ()))
     return {name.strip(): value.strip() for name, _, value in pairs}
+
+
+def cpu_features() -> frozenset[str]:
+    """The architecture, and the instruction sets that code built for this machine may use."""
+    facts = _cpuinfo()
+    flags = (facts.get("flags") or facts.get("Features", "")).split()
+    return frozenset((platform.machine(), *(flag for flag in flags if flag.startswith(_INSTRUCTION_SETS))))
 
 
 def describe_cpu() -> DeviceInfo:

@@ -109,6 +109,9 @@ def fields(kind: "str | Struct", names: str) -> tuple[Field, ...]:
 
 # With pointer-array batches, `data` is the array and `stride` is unused.
 MATRIX = Struct("Matrix", (*fields("pointer", "data"), *fields("i64", "ld stride")))
+MATRICES = ("a", "b", "c", "d", "e", "bias", "block_scales_a", "block_scales_b", "metadata")
+# The fields of `LaunchValues` that kernels read.
+LAUNCH_VALUES = ("splits", "band", "chiplets", "chiplet_span", "stagger", "stagger_stride", "stagger_mapping")
 
 
 @cache
@@ -117,12 +120,13 @@ def gemm_arguments(scalar: DataType) -> Struct:
     return Struct(
         "Gemm",
         (
-            *fields(MATRIX, "a b c d e bias block_scales_a block_scales_b metadata"),
+            *fields(MATRIX, " ".join(MATRICES)),
             *fields("pointer", "scale_a scale_b scale_c scale_d scale_e scale_alpha amax_d partials flags"),
+            *fields("pointer", "unrounded members"),
             *fields(str(scalar), "alpha beta"),
             *fields("f32", "activation_a activation_b"),
-            *fields("i32", "m n k batch activation bias_type factor_dim"),
+            *fields("i32", "m n k batch activation bias_type factor_dim member_count first_work"),
             *fields("u32", "seed"),
-            *fields("i32", "tiles_m tiles_n splits band chiplets chiplet_span stagger stagger_stride stagger_mapping"),
+            *fields("i32", " ".join(("tiles_m", "tiles_n", *LAUNCH_VALUES))),
         ),
     )

@@ -1,5 +1,6 @@
 """Element types. A member's name in lower case is also its C++ type in the kernels."""
 
+import math
 from enum import Enum
 from typing import Literal, NamedTuple
 
@@ -13,6 +14,11 @@ class FloatFormat(NamedTuple):
     # fnuz: the code of -0 is NaN. finite: every code is a number.
     specials: Literal["ieee", "top_nan", "fnuz", "finite"]
     signed: bool = True
+
+    @property
+    def smallest(self) -> float:
+        """The least positive value, a denormal."""
+        return math.ldexp(1, 1 - self.bias - self.mantissa_bits)
 
 
 _SINGLE = FloatFormat(8, 23, 127, 3.4028234663852886e38, "ieee")
@@ -70,6 +76,22 @@ class DataType(Enum):
     def is_narrow_float(self) -> bool:
         """A float of 8 bits or fewer."""
         return self.bits <= 8 and self.format is not None
+
+    @property
+    def per_whole_bytes(self) -> int:
+        """The fewest packed elements that end on a byte."""
+        return 8 // math.gcd(self.bits, 8)
+
+    def holds(self, other: "DataType") -> bool:
+        """Whether every value of `other` is one of this type's."""
+        if self.format is None or other.format is None:
+            return self is other
+        mine, theirs = self.format, other.format
+        return (
+            mine.mantissa_bits >= theirs.mantissa_bits
+            and mine.largest >= theirs.largest
+            and mine.smallest <= theirs.smallest
+        )
 
     def bytes(self, count: int = 1) -> int:
         """The storage of `count` packed elements, rounded up."""

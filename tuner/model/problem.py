@@ -5,6 +5,7 @@ from typing import Literal
 
 from tuner.model.activations import ACTIVATION_SETS, Activation
 from tuner.model.dtypes import DataType
+from tuner.model.integers import round_up
 
 Side = Literal["a", "b"]
 SIDES: tuple[Side, Side] = ("a", "b")
@@ -34,9 +35,40 @@ class Operand:
         return self.storage.bits > self.multiplier.bits
 
     @property
+    def rounded(self) -> bool:
+        """The multiplier's type lacks some stored values. xf32 does not count: matrix units cut it themselves."""
+        return self.multiplier is not DataType.XF32 and not self.multiplier.holds(self.storage)
+
+    @property
+    def k_pack(self) -> int:
+        """Kernels see int8x4 as int8, with a K this many times the problem's."""
+        return 4 if self.storage is DataType.I8X4 else 1
+
+    @property
+    def element(self) -> DataType:
+        """The stored type, as kernels see it."""
+        return DataType.I8 if self.k_pack > 1 else self.storage
+
+    @property
+    def value_type(self) -> DataType:
+        """A type that holds each multiplied value, its block scale included."""
+        return DataType.BF16 if self.scale_block else DataType.I8 if self.k_pack > 1 else self.multiplier
+
+    @property
+    def swizzle_run(self) -> int:
+        """The elements along K that a swizzle keeps together."""
+        return 128 // self.storage.bits
+
+    @property
+    def scale_run(self) -> int:
+        """The block scales that a shuffle keeps together."""
+        return 128 // self.scale_block
+
+    @property
     def plain(self) -> bool:
         """A dense matrix whose stored values are the multiplied ones."""
-        return not (self.scale_block or self.sparse or self.swizzled or self.narrowed or self.conjugate)
+        reshaped = self.sparse or self.swizzled or self.k_pack > 1
+        return not (reshaped or self.scale_block or self.rounded or self.conjugate)
 
 
 @dataclass(frozen=True)
@@ -98,6 +130,22 @@ class ProblemType:
         """In a gradient problem the bias is an output."""
         return bool(self.bias) and not self.gradient
 
+    @property
+    def bias_gradient(self) -> bool:
+        return bool(self.bias) and self.gradient
+
+    @property
+    def keeps_unrounded(self) -> bool:
+        """A bias gradient sums D before it is rounded, so the epilogue leaves a wide copy in the workspace."""
+        return self.bias_gradient and self.bias_source == "d" and self.dest is not self.scalar
+
+    @property
+    def rounds_stochastically(self) -> bool:
+        return self.stochastic_rounding and self.dest.is_narrow_float
+
+    def scales_on_load(self, side: Side) -> bool:
+        return self.scale_ab == "scalar" and self.operand(side).narrowed
+
     def operand(self, side: Side) -> Operand:
         return self.a if side == "a" else self.b
 
@@ -129,13 +177,15 @@ class Size:
         return self.m if side == "a" else self.n
 
     def for_type(self, kind: ProblemType) -> "Size":
-        """This size with each leading dimension raised to its minimum."""
+        """This size with each leading dimension raised to its minimum. A packed column starts on a byte."""
+        lda = max(self.lda, self.k if kind.a.k_contiguous else self.m)
+        ldb = max(self.ldb, self.k if kind.b.k_contiguous else self.n)
         return replace(
             self,
             ldd=max(self.ldd, self.m),
             ldc=max(self.ldc, self.m),
-            lda=max(self.lda, self.k if kind.a.k_contiguous else self.m),
-            ldb=max(self.ldb, self.k if kind.b.k_contiguous else self.n),
+            lda=round_up(lda, kind.a.storage.per_whole_bytes),
+            ldb=round_up(ldb, kind.b.storage.per_whole_bytes),
         )
 
 
@@ -147,6 +197,7 @@ class Problem:
     activation: Activation = Activation.NONE
     factor_dim: int = 0  # 0 along M, 1 along N; counts where the type says ALONG_EITHER
     members: tuple[Size, ...] = ()  # every size of a grouped GEMM
+    device_arguments: bool = False  # a grouped GEMM reads its members from device memory, and `members` bounds them
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "size", self.size.for_type(self.type))
@@ -155,6 +206,18 @@ class Problem:
     @property
     def sizes(self) -> tuple[Size, ...]:
         return self.members or (self.size,)
+
+    def each_member(self) -> dict[str, "Problem"]:
+        """The single GEMMs, by the suffix that their tensors' names take: `.0`, `.1` and so on in a group."""
+        if not self.members:
+            return {"": self}
+        single = replace(self, members=(), device_arguments=False)
+        return {f".{index}": replace(single, size=size) for index, size in enumerate(self.members)}
+
+    @property
+    def bias_along_n(self) -> bool:
+        kind = self.type
+        return self.along_n(kind.bias) if kind.bias_source == "d" or not kind.gradient else kind.bias_source == "b"
 
     @property
     def flops(self) -> int:

@@ -1,14 +1,23 @@
 """The tensors that a problem reads and writes. The planner, the harness and the library all size them from here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from tuner.model.arguments import gemm_arguments
 from tuner.model.dtypes import DataType
+from tuner.model.integers import ceil_div, round_up
 from tuner.model.problem import SIDES, Problem, Side
+
+POINTERS = "_pointers"  # ends the name of a matrix's array of batch addresses
+MEMBERS = "members"  # a grouped GEMM's arguments, where they come from device memory: one `Gemm` struct a member
+SWIZZLE_BAND = 16
 
 
 @dataclass(frozen=True)
 class Tensor:
-    """`batch` column-major matrices. Extents and strides count elements."""
+    """`batch` column-major matrices. Extents and strides count elements, and narrow ones fill a byte from bit 0.
+
+    A swizzle or shuffle interleaves each `band` of columns, in pieces of `run` rows.
+    """
 
     dtype: DataType
     rows: int
@@ -17,6 +26,8 @@ class Tensor:
     ld: int = 0
     stride: int = 0
     output: bool = False
+    band: int = 1
+    run: int = 1
 
     @property
     def count(self) -> int:
@@ -24,10 +35,17 @@ class Tensor:
 
     @property
     def bytes(self) -> int:
-        """From the first element to the last."""
+        """From the first element to the last, with all the padding of an interleaved matrix."""
         if not self.count:
             return 0
-        return self.dtype.bytes((self.batch - 1) * self.stride + (self.columns - 1) * self.ld + self.rows)
+        interleaved = self.band * self.run > 1
+        last = self.ld * round_up(self.columns, self.band) if interleaved else (self.columns - 1) * self.ld + self.rows
+        return self.dtype.bytes((self.batch - 1) * self.stride + last)
+
+    def offset(self, row: int, column: int, batch: int = 0) -> int:
+        """An element's number in storage. Arrays of indices work too."""
+        within = (row // self.run * self.band + column % self.band) * self.run + row % self.run
+        return batch * self.stride + column // self.band * self.band * self.ld + within
 
 
 def matrix(
@@ -37,29 +55,79 @@ def matrix(
     return Tensor(dtype, rows, columns, batch, ld, ld * columns if stride is None else stride, output)
 
 
-def _operand(problem: Problem, side: Side) -> Tensor:
+def _interleaved(tensor: Tensor, band: int, run: int, row_multiple: int) -> Tensor:
+    ld = round_up(tensor.rows, row_multiple)
+    stride = ld * round_up(tensor.columns, band) if tensor.stride else 0
+    return replace(tensor, ld=ld, stride=stride, band=band, run=run)
+
+
+def dense_operand(problem: Problem, side: Side) -> Tensor:
+    """A or B as the size describes it: before any compression or swizzle."""
     size, operand = problem.size, problem.type.operand(side)
     rows, columns = (size.k, size.rows(side)) if operand.k_contiguous else (size.rows(side), size.k)
     ld, stride = (size.lda, size.stride_a) if side == "a" else (size.ldb, size.stride_b)
+    stride = stride and round_up(stride, operand.storage.per_whole_bytes)
     return matrix(operand.storage, rows, columns, size.batch, ld, stride)
 
 
-def tensors_of(problem: Problem) -> dict[str, Tensor]:
-    """By the names that launch plans use."""
+def _operand(problem: Problem, side: Side) -> dict[str, Tensor]:
+    size, operand, dense = problem.size, problem.type.operand(side), dense_operand(problem, side)
+
+    def packed(dtype: DataType, depth: int, k_contiguous: bool) -> Tensor:
+        rows, columns = (depth, size.rows(side)) if k_contiguous else (size.rows(side), depth)
+        return matrix(dtype, rows, columns, size.batch, stride=None if dense.stride else 0)
+
+    found: dict[str, Tensor] = {side: dense}
+    if operand.swizzled:
+        runs = 2 if operand.storage.bits == 4 else 4
+        found[side] = _interleaved(dense, SWIZZLE_BAND, operand.swizzle_run, runs * operand.swizzle_run)
+    if operand.sparse:
+        found[side] = packed(operand.storage, 4 * ceil_div(size.k, 8), operand.k_contiguous)
+        found["metadata"] = packed(DataType.I8, ceil_div(size.k, 8), True)
+    if operand.scale_block:
+        scales = packed(operand.scale_type, ceil_div(size.k, operand.scale_block), operand.k_contiguous)
+        if operand.shuffled_scales:
+            scales = _interleaved(scales, max(scales.columns, 1), operand.scale_run, operand.scale_run)
+        found[f"block_scales_{side}"] = scales
+    return found
+
+
+def _epilogue(problem: Problem) -> dict[str, Tensor]:
     kind, size = problem.type, problem.size
-    found: dict[str, Tensor] = {side: _operand(problem, side) for side in SIDES}
-    found["d"] = matrix(kind.dest, size.m, size.n, size.batch, size.ldd, size.stride_d, output=True)
+    found = {"d": matrix(kind.dest, size.m, size.n, size.batch, size.ldd, size.stride_d, output=True)}
     if kind.use_beta:
         found["c"] = matrix(kind.dest, size.m, size.n, size.batch, size.ldc, size.stride_c)
-    if kind.adds_bias:
-        length = size.n if problem.along_n(kind.bias) else size.m
-        stride = length if kind.bias_per_batch else 0
-        found["bias"] = matrix(problem.bias_type or kind.compute, length, 1, size.batch, stride=stride)
-    if kind.scale_ab:
-        for side in SIDES:
+    if kind.e_type:
+        found["e"] = matrix(kind.e_type, size.m, size.n, size.batch, size.lde, size.stride_e, not kind.gradient)
+    if kind.bias:
+        length = size.n if problem.bias_along_n else size.m
+        stride = length if kind.bias_per_batch or kind.gradient else 0
+        dtype = problem.bias_type or (kind.compute if kind.compute in kind.bias_types else None)
+        found["bias"] = matrix(
+            dtype or (*kind.bias_types, kind.compute)[0], length, 1, size.batch, 0, stride, kind.gradient
+        )
+    for side in SIDES:
+        if kind.scale_ab and not kind.operand(side).scale_from_amax:
             found[f"scale_{side}"] = Tensor(kind.compute, size.rows(side) if kind.scale_ab == "vector" else 1)
     if kind.scale_cd:
         found["scale_c"] = found["scale_d"] = Tensor(kind.compute, 1)
+    if kind.scale_e:
+        found["scale_e"] = Tensor(kind.compute, 1)
     if kind.scale_alpha_vec:
         found["scale_alpha"] = Tensor(kind.compute, size.n if problem.along_n(kind.scale_alpha_vec) else size.m)
+    if kind.amax_type:
+        found["amax_d"] = Tensor(kind.amax_type, 1, output=True)
+    return found
+
+
+def tensors_of(problem: Problem) -> dict[str, Tensor]:
+    """By the names that launch plans use. With pointer-array batches a plan names only `a_pointers`, not `a`."""
+    found: dict[str, Tensor] = {}
+    for suffix, member in problem.each_member().items():
+        own = _operand(member, "a") | _operand(member, "b") | _epilogue(member)
+        if problem.type.pointer_batched:
+            own |= {name + POINTERS: Tensor(DataType.I64, member.size.batch) for name in "abcd" if name in own}
+        found |= {name + suffix: tensor for name, tensor in own.items()}
+    if problem.device_arguments:
+        found[MEMBERS] = Tensor(DataType.I8, gemm_arguments(problem.type.scalar).size * len(problem.sizes))
     return found

@@ -1,23 +1,53 @@
 """What every family's planner starts from."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
+from tuner.model.arguments import LAUNCH_VALUES, MATRICES, gemm_arguments
 from tuner.model.candidate import LaunchValues
 from tuner.model.integers import ceil_div, round_up
-from tuner.model.problem import Problem
+from tuner.model.launch import Geometry
+from tuner.model.problem import SIDES, Problem
 from tuner.model.settings import Limits
-from tuner.model.specs.base import GemmSpec
-from tuner.model.specs.support import PARTIAL_ROWS, ReduceSpec
+from tuner.model.specs.base import GemmSpec, KernelSpec
+from tuner.model.specs.support import PARTIAL_ROWS, ClearSpec, ReduceSpec
 from tuner.model.targets import Target
-from tuner.model.tensors import tensors_of
+from tuner.model.tensors import POINTERS, Tensor, tensors_of
 from tuner.runtime.plan import Argument, Inapplicable, Pointer, ScalarOf, Step, Workspace, flat_geometry
 
-_MATRICES = ("a", "b", "c", "d", "e", "bias", "block_scales_a", "block_scales_b", "metadata")
+_SCALARS: dict[str, Argument] = {n: ScalarOf(n) for n in ("alpha", "beta", "activation_a", "activation_b", "seed")}
+
+
+def problem_arguments(problem: Problem, tensors: Mapping[str, Tensor], suffix: str = "") -> dict[str, Argument]:
+    """The fields of `Gemm` that say what one GEMM computes, whichever kernel does it."""
+    size, found = problem.size, dict(_SCALARS)
+    for name, tensor in tensors.items():
+        if name in MATRICES:
+            buffer, stride = (name + POINTERS, 0) if name + POINTERS in tensors else (name, tensor.stride)
+            found |= {f"{name}.data": Pointer(buffer + suffix), f"{name}.ld": tensor.ld, f"{name}.stride": stride}
+        elif name.startswith(("scale", "amax")):
+            found[name] = Pointer(name + suffix)
+    found |= {"m": size.m, "n": size.n, "k": size.k * problem.type.a.k_pack, "batch": size.batch}
+    found |= {"activation": problem.activation.value, "factor_dim": problem.factor_dim}
+    return found | {"bias_type": tensors["bias"].dtype.number if "bias" in tensors else 0}
+
+
+@dataclass(frozen=True)
+class Member:
+    """One GEMM of a launch: the only one, or one of a group."""
+
+    problem: Problem
+    tensors: Mapping[str, Tensor]
+    arguments: dict[str, Argument]  # its `Gemm` struct
+    tiles: int
 
 
 @dataclass
 class GemmCall:
-    """A plan in the making. A family's planner returns its steps, and notes here what else they need."""
+    """A plan in the making. A family's planner returns its steps, and notes here what else they need.
+
+    `arguments`, `tensors`, `tiles_m` and `tiles_n` are the first member's, and `tiles` counts every member's.
+    """
 
     spec: GemmSpec
     launch: LaunchValues
@@ -29,44 +59,63 @@ class GemmCall:
     alignment: int = 1
 
     def __post_init__(self) -> None:
-        self.tensors = tensors_of(self.problem)
-        size = self.problem.size
-        self.tiles_m, self.tiles_n = ceil_div(size.m, self.spec.tile_m), ceil_div(size.n, self.spec.tile_n)
-        self.tiles = self.tiles_m * self.tiles_n * size.batch
-        self.arguments = self._arguments()
+        self.tiles = self._sums_bytes = 0
+        self.members: list[Member] = []
+        for suffix, problem in self.problem.each_member().items():
+            self.members.append(self._member(problem, suffix))
+            self.tiles += self.members[-1].tiles
+        self.arguments, self.tensors = self.members[0].arguments, self.members[0].tensors
+        self.tiles_m, self.tiles_n = self._tile_counts(self.members[0].problem)
+        if self.spec.type.grouped:
+            table = self.workspace.take(gemm_arguments(self.spec.type.scalar).size * len(self.members))
+            self.arguments |= {"members": table, "member_count": len(self.members)}
 
     @property
     def compute_units(self) -> int:
         return min(self.limits.compute_units or self.target.compute_units, self.target.compute_units)
 
-    def _arguments(self) -> dict[str, Argument]:
-        problem, launch, size = self.problem, self.launch, self.problem.size
-        found: dict[str, Argument] = {
-            name: ScalarOf(name) for name in ("alpha", "beta", "activation_a", "activation_b", "seed")
-        }
-        for name, tensor in self.tensors.items():
-            if name in _MATRICES:
-                found |= {f"{name}.data": Pointer(name), f"{name}.ld": tensor.ld, f"{name}.stride": tensor.stride}
-            else:
-                found[name] = Pointer(name)
-        found |= {"m": size.m, "n": size.n, "k": size.k, "batch": size.batch}
-        found |= {"activation": problem.activation.value, "factor_dim": problem.factor_dim}
-        found["bias_type"] = self.tensors["bias"].dtype.number if "bias" in self.tensors else 0
-        found |= {"tiles_m": self.tiles_m, "tiles_n": self.tiles_n}
-        names = ("splits", "band", "chiplets", "chiplet_span", "stagger", "stagger_stride", "stagger_mapping")
-        return found | {name: getattr(launch, name) for name in names}
+    def _tile_counts(self, problem: Problem) -> tuple[int, int]:
+        return ceil_div(problem.size.m, self.spec.tile_m), ceil_div(problem.size.n, self.spec.tile_n)
+
+    def _member(self, problem: Problem, suffix: str) -> Member:
+        kind, size, tensors = problem.type, problem.size, tensors_of(problem)
+        tiles_m, tiles_n = self._tile_counts(problem)
+        found = problem_arguments(problem, tensors, suffix) | {n: getattr(self.launch, n) for n in LAUNCH_VALUES}
+        found |= {"tiles_m": tiles_m, "tiles_n": tiles_n, "first_work": self.tiles * self.launch.splits}
+        found |= {f"scale_{side}": self.workspace.take(4) for side in SIDES if kind.operand(side).scale_from_amax}
+        if kind.keeps_unrounded:
+            found["unrounded"] = self.take_sums(kind.scalar.bytes(size.m * size.n * size.batch))
+        return Member(problem, tensors, found, tiles_m * tiles_n * size.batch)
+
+    def take_sums(self, size: int) -> Pointer:
+        """Room for sums that are not final. Tensile's `MaxWorkspaceSize` limits this, and not operand copies."""
+        self._sums_bytes += size
+        if self._sums_bytes > (limit := self.limits.workspace_bytes):
+            raise Inapplicable(f"needs {self._sums_bytes} bytes of workspace; MaxWorkspaceSize is {limit}")
+        return self.workspace.take(size)
 
     def take_partials(self, size: int) -> None:
-        """Room for sums that are not final. Tensile's `MaxWorkspaceSize` limits this, and not operand copies."""
-        if size > self.limits.workspace_bytes:
-            raise Inapplicable(f"needs {size} bytes of workspace; MaxWorkspaceSize is {self.limits.workspace_bytes}")
-        self.arguments["partials"] = self.workspace.take(size)
+        self.arguments["partials"] = self.take_sums(size)
+
+    def flat(self, kernel: KernelSpec, items: int) -> Geometry:
+        """`flat_geometry` under the cap on compute units."""
+        geometry = flat_geometry(kernel, items, self.target)
+        return replace(geometry, blocks=min(geometry.blocks, self.limits.compute_units or geometry.blocks))
+
+    def clear(self, start: Argument, size: int) -> Step:
+        """Zeroes `size` bytes, a multiple of 4."""
+        return Step(ClearSpec(), self.flat(ClearSpec(), size // 4), {"to": start, "words": size // 4})
 
     def reduction(self) -> list[Step]:
         """The step after a split main loop. Call it before `arguments` is used: it places the slices."""
         if self.launch.splits == 1:
             return []
-        size, kernel = self.problem.size, ReduceSpec(self.spec.type)
-        elements = round_up(size.m, PARTIAL_ROWS) * size.n * size.batch
-        self.take_partials(self.spec.type.accumulator.bytes(elements * self.launch.splits))
-        return [Step(kernel, flat_geometry(kernel, elements // PARTIAL_ROWS, self.target), dict(self.arguments))]
+        kernel, most = ReduceSpec(self.spec.type), 0
+        for member in self.members:
+            size = member.problem.size
+            elements = round_up(size.m, PARTIAL_ROWS) * size.n * size.batch
+            member.arguments["partials"] = self.take_sums(
+                self.spec.type.accumulator.bytes(elements * self.launch.splits)
+            )
+            most = max(most, elements)
+        return [Step(kernel, self.flat(kernel, most // PARTIAL_ROWS), dict(self.arguments))]

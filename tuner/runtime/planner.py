@@ -10,12 +10,24 @@ from tuner.model.targets import Target
 from tuner.runtime.families import cpu, tiled
 from tuner.runtime.gemm_call import GemmCall
 from tuner.runtime.plan import Inapplicable, Plan, Step
+from tuner.runtime.support_steps import steps_after, steps_before
 
 _FAMILIES: dict[str, Callable[[Any, GemmCall], list[Step]]] = {"cpu": cpu.steps, "tiled": tiled.steps}
 
 
 def _check_conditions(candidate: Candidate, problem: Problem, limits: Limits) -> None:
     launch = candidate.launch
+    kind = problem.type
+    if problem.activation not in kind.activations:
+        raise Inapplicable(f"the activation {problem.activation} is not in the ActivationType {kind.activation_set}")
+    if kind.bias and problem.bias_type and problem.bias_type not in kind.bias_types:
+        raise Inapplicable(f"the bias type {problem.bias_type} is not in the BiasDataTypeList")
+    if problem.members and not kind.grouped:
+        raise Inapplicable("several members need a GroupedGemm problem type")
+    if problem.device_arguments:
+        sized_on_host = launch.splits > 1 or kind.amax_type or kind.bias_gradient
+        if sized_on_host or kind.a.scale_from_amax or kind.b.scale_from_amax or not kind.grouped:
+            raise Inapplicable("arguments in device memory need a GroupedGemm with no split-K, amax or bias gradient")
     for size in problem.sizes:
         for name, extent, multiple in zip("MNK", (size.m, size.n, size.k), launch.multiples, strict=True):
             if extent % multiple:
@@ -28,7 +40,6 @@ def make_plan(candidate: Candidate, problem: Problem, target: Target, limits: Li
     """Raises Inapplicable where the candidate does not take the problem."""
     _check_conditions(candidate, problem, limits)
     call = GemmCall(candidate.spec, candidate.launch, problem, target, limits)
-    if not call.tiles:
-        return Plan(())
-    steps = _FAMILIES[candidate.spec.tag](candidate.spec, call)
-    return Plan(tuple(steps), call.workspace.bytes, call.flag_bytes, call.alignment)
+    main = _FAMILIES[candidate.spec.tag](candidate.spec, call) if call.tiles else []
+    steps = (*steps_before(call), *main, *steps_after(call))
+    return Plan(steps, call.workspace.bytes, call.flag_bytes, call.alignment)
