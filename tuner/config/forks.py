@@ -1,61 +1,133 @@
 """Common parameters, fork parameters and `Groups`, as the axes of a grid."""
 
-from tuner.config.document import Node, did_you_mean
+import itertools
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+
+from tuner.config import limits
+from tuner.config.findings import Findings
+from tuner.config.node import Node, did_you_mean, shortened
 from tuner.model.config import Axis
+from tuner.model.errors import InputError
 from tuner.model.parameters import PARAMETERS, Parameter, Value
 
 _LENGTHS = {"MatrixInstruction": (0, 4, 9), "WorkGroup": (3,), "ThreadTile": (2,), "ClusterShape": (3,)}
+# Counts that classic configs write as True and False.
+_ONCE_BOOLEAN = ("PrefetchGlobalRead", "PrefetchLocalRead")
+_FOR_BOTH = ("VectorWidth", "GlobalReadVectorWidth", "LdsBlockSizePerPad", "LdsPad")
+# Classic names, and the parameters that each sets.
+CLASSIC_NAMES = {
+    **{stem: (f"{stem}A", f"{stem}B") for stem in _FOR_BOTH},
+    **{f"GlobalLoadVectorWidth{side}": (f"GlobalReadVectorWidth{side}",) for side in "AB"},
+}
+# The order of the axes. A name of one operand comes after, and so overrides, the name of both.
+_ORDER = {name: place for place, name in enumerate((*CLASSIC_NAMES, *PARAMETERS))}
 
 
-def _parameter(name: str, node: Node) -> Parameter:
-    if name not in PARAMETERS:
-        raise node.error(f"{name} is not a solution parameter{did_you_mean(name, PARAMETERS)}")
-    return PARAMETERS[name]
+def describe_values(parameter: Parameter) -> str:
+    values = parameter.values
+    if parameter.name in _LENGTHS:
+        return f"{' or '.join(map(str, _LENGTHS[parameter.name]))} positive numbers"
+    if values is None:
+        return "any value"
+    if isinstance(parameter.default, bool):
+        return "true, false"
+    return ", ".join(map(str, values)) if len(values) < 16 else f"{min(values)} to {max(values)}"
 
 
-def _value(parameter: Parameter, node: Node) -> Value:
-    name, default, allowed = parameter.name, parameter.default, parameter.values
-    value: Value
+def _untyped(node: Node) -> Value:
+    """The value of a parameter that nothing reads, kept as written for the output files."""
+    if (truth := node.truth()) is not None:
+        return truth
+    with suppress(InputError):
+        if isinstance(node.value, list):
+            return tuple(item.integer("") for item in node.value)
+        return node.number("") if "." in node.text("") else node.integer("")
+    return node.flow()
+
+
+def _typed(parameter: Parameter, name: str, node: Node) -> Value:
+    default, allowed = parameter.default, parameter.values or ()
     if isinstance(default, tuple):
-        value = tuple(item.integer(name) for item in node.items())
-        if len(value) not in _LENGTHS[name] or min(value, default=1) < 1:
-            raise node.error(
-                f"{name} takes {' or '.join(map(str, _LENGTHS[name]))} positive numbers, not {list(value)}"
-            )
-    elif isinstance(default, bool):
-        value = node.boolean(name)
-    elif isinstance(default, int):
-        value = node.integer(name, or_boolean=allowed is None or len(allowed) <= 4)
-    elif isinstance(default, float):
-        value = node.number(name)
-    else:
-        value = next((word for word in allowed or () if str(word).lower() == node.text(name).lower()), node.text(name))
-    if allowed is not None and value not in allowed:
-        legal = ", ".join(map(str, allowed)) if len(allowed) < 16 else f"{allowed[0]} to {allowed[-1]}"
-        raise node.error(f"{name} cannot be {value}; it takes {legal}")
+        numbers = tuple(item.integer(f"each number of {name}", 1, 1024) for item in node.items())
+        if len(numbers) not in _LENGTHS[name]:
+            raise node.error(f"{name} takes {describe_values(parameter)}, not {shortened(node.flow())}")
+        return numbers
+    if isinstance(default, bool):
+        return node.boolean(name)
+    if isinstance(default, str):
+        return node.word(name, [str(word) for word in allowed]) if allowed else node.text(name)
+    if isinstance(default, float):
+        return node.number(name)
+    value = node.integer(name, or_boolean=len(allowed) <= 4 or name in _ONCE_BOOLEAN)
+    if allowed and value not in allowed:
+        raise node.error(f"{name} cannot be {value}; it takes {describe_values(parameter)}")
     return value
 
 
-def read_axes(*sections: Node) -> tuple[Axis, ...]:
+def _choice(name: str, node: Node) -> dict[str, Value]:
+    targets = CLASSIC_NAMES.get(name, (name,))
+    parameter = PARAMETERS[targets[0]]
+    if parameter.values is not None or name in _LENGTHS:
+        return dict.fromkeys(targets, _typed(parameter, name, node))
+    with suppress(InputError):
+        if not parameter.foreign:
+            return {name: _typed(parameter, name, node)}
+    return {name: _untyped(node)}
+
+
+class Forks:
     """A later section, or a later repeat of a name, replaces an earlier one."""
-    forks: dict[str, Axis] = {}
-    groups: list[Axis] = []
-    for entry in (entry for section in sections for entry in section.items()):
+
+    def __init__(self, findings: Findings) -> None:
+        self.findings = findings
+        self.auto = False
+        self.forks: dict[str, Axis] = {}
+        self.groups: list[Axis] = []
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return (*(self.forks[name] for name in sorted(self.forks, key=_ORDER.__getitem__)), *self.groups)
+
+    def read(self, section: Node) -> None:
+        self.findings.each(section.items(), self._entry)
+
+    def _entry(self, entry: Node) -> None:
+        if isinstance(entry.value, str) and entry.value.strip().lower() == "auto":
+            self.auto = True
+            return
         for name, node in entry.mapping("a fork").items():
             if name == "Groups":
-                groups = [
-                    tuple(
-                        {
-                            key: _value(_parameter(key, item), item)
-                            for key, item in choice.mapping("a group's entry").items()
-                        }
-                        for choice in group.items()
-                    )
-                    for group in node.items()
-                ]
-                continue
-            parameter = _parameter(name, node)
-            if not node.items():
-                raise node.error(f"{name} has no values")
-            forks[name] = tuple({name: _value(parameter, item)} for item in node.items())
-    return (*(forks[name] for name in PARAMETERS if name in forks), *groups)
+                self.groups = self.findings.each(node.items(), self._group)
+            elif name == "ProblemSizes":
+                self.findings.note(f"{node.where}: ProblemSizes counts only under BenchmarkFinalParameters")
+            elif axis := self._axis(name, node, bare=False):
+                self.forks[name] = axis
+
+    def _axis(self, name: str, node: Node, bare: bool) -> Axis:
+        """`bare` is for an entry of a group, where one value is the rule and a list the exception."""
+        if name not in _ORDER:
+            hint = did_you_mean(name, _ORDER)
+            self.findings.add(node.error(f"{shortened(name)} is not a solution parameter{hint}"))
+            return ()
+        values = node.items()
+        is_flat = isinstance(node.value, list) and all(isinstance(item.value, str) for item in values)
+        if name in _LENGTHS:
+            values = [node] if is_flat and (values or bare) else values
+        elif bare and name in PARAMETERS and PARAMETERS[name].foreign:
+            values = [node]
+        if not values:
+            self.findings.add(node.error(f"{name} has no values"))
+        return tuple(self.findings.each(values, lambda item: _choice(name, item)))
+
+    def _group(self, node: Node) -> Axis:
+        if not node.items():
+            raise node.error("a group of Groups has no entries")
+        choices: list[Mapping[str, Value]] = []
+        for entry in node.items():
+            axes = [self._axis(name, item, bare=True) for name, item in entry.mapping("an entry of a group").items()]
+            if len(choices) + math.prod(map(len, axes)) > limits.GROUP_ENTRIES:
+                raise node.error(f"this group has more than the limit of {limits.GROUP_ENTRIES:,} entries")
+            choices += ({k: v for part in parts for k, v in part.items()} for parts in itertools.product(*axes))
+        return tuple(choices)

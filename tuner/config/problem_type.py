@@ -1,128 +1,196 @@
 """A config's `ProblemType` mapping."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal, cast
 
-from tuner.config.document import Node, did_you_mean
+from tuner.config.findings import Section
+from tuner.config.node import Node
+from tuner.config.type_names import TypeNames
 from tuner.model.dtypes import DataType
 from tuner.model.names import default_bias_types
 from tuner.model.problem import Operand, ProblemType
 
 T = DataType
-_LONG_NAMES = {
-    T.F32: "float single", T.F64: "double", T.C32: "complexfloat complexsingle", T.C64: "complexdouble",
-    T.F16: "half", T.I8X4: "int8x4", T.I32: "int32", T.BF16: "bfloat16", T.I8: "int8", T.I64: "int64",
-    T.XF32: "xfloat32", T.E4M3FNUZ: "float8_fnuz", T.E5M2FNUZ: "bfloat8_fnuz", T.E4M3: "float8", T.E5M2: "bfloat8",
-    T.E2M3: "float6", T.E3M2: "bfloat6", T.E2M1: "float4",
-}  # fmt: skip
-_PAIRS = {
-    "f8b8n float8bfloat8_fnuz 13": (T.E4M3FNUZ, T.E5M2FNUZ),
-    "b8f8n bfloat8float8_fnuz 14": (T.E5M2FNUZ, T.E4M3FNUZ),
-    "f8b8 float8bfloat8 17": (T.E4M3, T.E5M2),
-    "b8f8 bfloat8float8 18": (T.E5M2, T.E4M3),
+ConstantStrides = dict[str, dict[int, int]]  # by tensor ("A", "B" or "Bias"): the fixed stride of an index
+BATCH_INDEX = 2
+
+# Tensile ignores or derives these, or they only allow what the kernels here do anyway.
+_SILENT = (
+    "ActivationHPA", "ActivationGuard", "ActivationFused", "BiasTypeList", "TileAwareSelection", "AllowNoFreeDims",
+    "UseInitialStridesAB", "UseInitialStridesCD", "NumIndicesC", "IndexAssignmentsA", "IndexAssignmentsB",
+)  # fmt: skip
+# These change what is computed, so ignoring one would tune another operation.
+_UNSUPPORTED = ("MirrorDimsA", "MirrorDimsB", "ZeroPadA", "ZeroPadB", "B2BGemm", "UseGateResidual")
+# A tensor contraction that is a GEMM, by its indices of C, A and B: (batched, TransposeA, TransposeB).
+_CONTRACTIONS = {
+    (3 if batch else 2, (*a, *batch), (*b, *batch)): (bool(batch), a[0] == k, b[0] != k)
+    for k, batch in ((2, ()), (3, (BATCH_INDEX,)))
+    for a in ((0, k), (k, 0))
+    for b in ((1, k), (k, 1))
 }
-_SPELLINGS = {name: pair for names, pair in _PAIRS.items() for name in names.split()} | {
-    name: (t, t) for t in DataType for name in (t.code.lower(), str(t.number), *_LONG_NAMES.get(t, "").split())
-}
-_AS_FNUZ = {T.E4M3: T.E4M3FNUZ, T.E5M2: T.E5M2FNUZ}
 
 
-def read_types(node: Node, what: str, plain_f8_is_fnuz: bool) -> tuple[DataType, DataType]:
-    """The types of A and of B; they differ only for a code such as F8B8."""
-    word = node.text(what)
-    if word.lower() not in _SPELLINGS:
-        raise node.error(f"{what}: {word} is not a data type{did_you_mean(word, _SPELLINGS)}")
-    a, b = _SPELLINGS[word.lower()]
-    return (_AS_FNUZ.get(a, a), _AS_FNUZ.get(b, b)) if plain_f8_is_fnuz else (a, b)
+def type_conflict(kind: ProblemType) -> str | None:
+    """Why these types make no GEMM on any target."""
+    inputs = [t for operand in (kind.a, kind.b) for t in (operand.storage, operand.multiplier)]
+    every = [*inputs, kind.dest, kind.compute]
+    multiplier = kind.a.multiplier
+    if odd := next((t for t in every if t in (T.UE8M0, T.UE5M3, T.I64)), None):
+        return f"{odd.code} cannot be an input, output or compute type"
+    if T.I32 in inputs:
+        return "I cannot be an input type; integer inputs are I8 or 4xi8"
+    if any(t in (T.F64, T.C32, T.C64) for t in every) and len(set(every)) > 1:
+        return "D, C and Z mix with no other type: inputs, output and compute type must all be the same"
+    if multiplier.is_integer != kind.b.multiplier.is_integer or (T.I8X4 in inputs and len(set(inputs)) > 1):
+        return f"{multiplier.code} cannot be multiplied by {kind.b.multiplier.code}"
+    if kind.dest in (T.I8X4, T.XF32) or kind.dest.bits < 8 or (kind.dest is T.I32 and not multiplier.is_integer):
+        return f"{multiplier.code} inputs cannot give {kind.dest.code} outputs; set DestDataType"
+    computes = (T.I32, T.F32) if multiplier.is_integer else (T.F32, T.F64, T.C32, T.C64, T.F16, T.BF16)
+    if kind.compute not in computes or (kind.compute is T.I32 and not kind.dest.is_integer):
+        return (
+            f"{multiplier.code} to {kind.dest.code} cannot be computed in {kind.compute.code}; set ComputeDataType: S"
+        )
+    return None
 
 
 class _Reader:
-    def __init__(self, node: Node, plain_f8_is_fnuz: bool) -> None:
-        self.keys = {name: item for name, item in node.mapping("a ProblemType").items() if item.value is not None}
-        self.fnuz = plain_f8_is_fnuz
-
-    def flag(self, name: str, default: bool = False) -> bool:
-        return self.keys[name].boolean(name) if name in self.keys else default
-
-    def integer(self, name: str, most: int) -> int:
-        value = self.keys[name].integer(name, or_boolean=True) if name in self.keys else 0
-        if not 0 <= value <= most:
-            raise self.keys[name].error(f"{name} must be between 0 and {most}, not {value}")
-        return value
-
-    def word(self, name: str, *words: str) -> Any:
-        value = self.keys[name].text(name).lower() if name in self.keys else words[0]
-        if value not in words:
-            raise self.keys[name].error(f"{name} must be one of {', '.join(map(repr, words))}, not {value!r}")
-        return value
+    def __init__(self, keys: Section, names: TypeNames, shuffled_scales: bool) -> None:
+        self.keys, self.names, self.shuffled_scales = keys, names, shuffled_scales
 
     def dtype(self, name: str, default: DataType, half: int = 0) -> DataType:
-        return read_types(self.keys[name], name, self.fnuz)[half] if name in self.keys else default
+        return self.keys.get(name, default, lambda node: self.names.pair(node, name)[half])
 
-    def operand(self, half: int, multiplier: DataType) -> Operand:
-        side = "AB"[half]
+    def form(self) -> tuple[bool, bool, bool]:
+        """Batched, TransposeA and TransposeB."""
+        keys = self.keys
+        written = keys.flag("Batched"), keys.flag("TransposeA"), keys.flag("TransposeB", True)
+        if keys.word("OperationType", ("GEMM", "TensorContraction")) == "GEMM":
+            return written
+        a, b = (tuple(keys.each(f"IndexAssignments{side}", lambda n: n.integer("an index"))) for side in "AB")
+        found = _CONTRACTIONS.get((keys.integer("NumIndicesC", 2), a, b))
+        if found is None:
+            keys.findings.add(keys["OperationType"].error("only a TensorContraction that is a GEMM can be tuned"))
+        return found or written
+
+    def operand(self, half: int, multiplier: DataType, k_contiguous: bool) -> Operand:
+        keys, side = self.keys, "AB"[half]
         multiplier = self.dtype(f"MacDataType{side}", multiplier, half)
-        reduced = multiplier is T.F32 and self.dtype("F32XdlMathOp", T.F32) is T.XF32
+        storage = self.dtype(f"DataType{side}", multiplier, half)
+        reduced = self.dtype("F32XdlMathOp", T.F32) is T.XF32 and multiplier is T.F32
+        block = int(keys.word(f"MXBlock{side}", ("0", "16", "32")))
+        scale_type = self.dtype(f"DataTypeMXS{side}", T.UE8M0)
+        if block and scale_type not in (T.UE8M0, T.E4M3, T.UE5M3):
+            keys.findings.add(keys[f"DataTypeMXS{side}"].error(f"DataTypeMXS{side} takes E8, F8 or E5M3"))
         return Operand(
-            storage=self.dtype(f"DataType{side}", multiplier, half),
+            storage=T.F32 if storage is T.XF32 else storage,
             multiplier=T.XF32 if reduced else multiplier,
-            k_contiguous=not self.flag("TransposeB", True) if half else self.flag("TransposeA"),
-            conjugate=self.flag(f"ComplexConjugate{side}"),
-            scale_block=self.integer(f"MXBlock{side}", 32),
-            scale_type=self.dtype(f"DataTypeMXS{side}", T.UE8M0),
-            sparse=self.integer("Sparse", 2) == half + 1,
-            swizzled=self.flag(f"SwizzleTensor{side}"),
+            k_contiguous=k_contiguous,
+            conjugate=keys.flag(f"ComplexConjugate{side}") and multiplier.is_complex,
+            scale_block=block,
+            scale_type=scale_type if block else T.UE8M0,
+            shuffled_scales=self.shuffled_scales and bool(block),
+            sparse=keys.integer("Sparse", int(keys.flag("SparseA")), most=2) == half + 1,
+            swizzled=keys.flag(f"SwizzleTensor{side}"),
+            scale_from_amax=keys.flag(f"Scale{side}FromAmax"),
         )
 
+    def product(self) -> ProblemType:
+        """The type without its epilogue."""
+        keys = self.keys
+        if keys["DataType"].value is None:
+            keys.findings.add(keys.node.error("a ProblemType needs a DataType"))
+        a, b = keys.get("DataType", (T.F32, T.F32), lambda node: self.names.pair(node, "DataType"))
+        dest = self.dtype("DestDataType", {T.I8X4: T.I32, T.XF32: T.F32}.get(a, a))
+        compute, high_precision = self.dtype("ComputeDataType", dest), keys.flag("HighPrecisionAccumulate")
+        if high_precision and dest is compute and (a is dest or a.is_narrow_float):
+            compute = T.I32 if a is T.I8 else T.F32 if compute.bits < 32 else compute
+        batched, transpose_a, transpose_b = self.form()
+        return ProblemType(
+            self.operand(0, a, transpose_a),
+            self.operand(1, b, not transpose_b),
+            dest,
+            compute,
+            high_precision=high_precision,
+            silent_high_precision=keys.flag("SilentHighPrecisionAccumulate"),
+            fast_accumulation=keys.flag("FastAccumulation"),
+            batched=batched,
+            pointer_batched=not keys.flag("StridedBatched", True) and batched,
+            grouped=keys.flag("GroupedGemm"),
+            user_arguments=keys.flag("SupportUserArgs", True),
+        )
 
-def read_problem_type(node: Node, plain_f8_is_fnuz: bool) -> ProblemType:
-    read = _Reader(node, plain_f8_is_fnuz)
-    read.word("OperationType", "gemm")
-    if "DataType" not in read.keys:
-        raise node.error("a ProblemType needs a DataType")
-    a, b = read_types(read.keys["DataType"], "DataType", plain_f8_is_fnuz)
-    dest = read.dtype("DestDataType", a)
-    compute, high_precision = read.dtype("ComputeDataType", dest), read.flag("HighPrecisionAccumulate")
-    if high_precision and a is dest is compute:
-        compute = {T.F16: T.F32, T.BF16: T.F32, T.I8: T.I32}.get(a, compute)
-    named = read.keys["ActivationType"].text("ActivationType").lower() if "ActivationType" in read.keys else ""
-    activation_set = named if "Activation" in read.keys and named in ("all", "hipblaslt_all") else "none"
-    gradient = read.flag("Gradient")
-    has_e = activation_set != "none" and (gradient or read.flag("UseE"))
-    strides = [
-        [item.integer("a stride") for item in pair.items()]
-        for pair in read.keys.get("SetConstStrideBias", Node(None, "")).items()
-    ]
-    kind = ProblemType(
-        read.operand(0, a),
-        read.operand(1, b),
-        dest,
-        compute,
-        high_precision=high_precision,
-        silent_high_precision=read.flag("SilentHighPrecisionAccumulate"),
-        fast_accumulation=read.flag("FastAccumulation"),
-        batched=read.flag("Batched"),
-        pointer_batched=not read.flag("StridedBatched", True),
-        grouped=read.flag("GroupedGemm"),
-        use_beta=read.flag("UseBeta", True),
-        bias=read.integer("UseBias", 3),
-        bias_source=read.word("BiasSrc", "d", "a", "b") if gradient else "d",
-        bias_per_batch=[2, -1] in strides,
-        scale_ab=read.word("UseScaleAB", "", "scalar", "vector"),
-        scale_cd=read.flag("UseScaleCD"),
-        scale_alpha_vec=read.integer("UseScaleAlphaVec", 3),
-        activation_set=activation_set,
-        activation_no_guard=read.flag("ActivationNoGuard"),
-        e_type=read.dtype("DataTypeE", dest) if has_e else None,
-        gradient=gradient,
-        amax_type=read.dtype("DataTypeAmaxD", compute) if read.flag("OutputAmaxD") else None,
-        stochastic_rounding=read.flag("StochasticRounding"),
-        user_arguments=read.flag("SupportUserArgs", True),
-    )
-    if not kind.bias:
-        return kind
-    listed = {
-        read_types(item, "BiasDataTypeList", plain_f8_is_fnuz)[0]
-        for item in read.keys.get("BiasDataTypeList", Node(None, "")).items()
-    }
-    return replace(kind, bias_types=tuple(sorted(listed, key=lambda t: t.number)) or default_bias_types(kind))
+    def activation_set(self) -> str:
+        keys = self.keys
+        named = keys.get("ActivationType", "none", lambda node: node.text("ActivationType").lower())
+        if keys.has("Activation") and named in ("all", "hipblaslt_all"):
+            return named
+        if named != "none":
+            keys.findings.note(
+                f"{keys['ActivationType'].where}: as in Tensile, there is no activation unless ActivationType is "
+                "all or hipblaslt_all and the key Activation is present"
+            )
+        return "none"
+
+    def with_epilogue(self, kind: ProblemType, strides: ConstantStrides) -> ProblemType:
+        keys = self.keys
+        activation_set, bias = self.activation_set(), keys.integer("UseBias", 0, most=3)
+        activated = activation_set != "none"
+        gradient = keys.flag("Gradient") and (activated or bool(bias))
+        has_e = (keys.flag("UseE") or gradient) and activated
+        e_type, amax_type = self.dtype("DataTypeE", kind.dest), self.dtype("DataTypeAmaxD", kind.compute)
+        in_dest = self.dtype("ActivationComputeDataType", kind.compute) is kind.dest is not kind.compute
+        source = cast(Literal["a", "b", "d"], keys.word("BiasSrc", ("d", "a", "b")))
+        listed = keys.each("BiasDataTypeList", lambda node: self.names.one(node, "BiasDataTypeList"))
+        kind = replace(
+            kind,
+            use_beta=keys.flag("UseBeta", True),
+            bias=bias,
+            bias_source=source if gradient else "d",
+            bias_per_batch=bool(bias and kind.batched and strides["Bias"].get(BATCH_INDEX)),
+            scale_ab=keys.get("UseScaleAB", "", _scale_mode),
+            scale_cd=keys.flag("UseScaleCD"),
+            scale_alpha_vec=keys.integer("UseScaleAlphaVec", 0, most=3),
+            activation_set=activation_set,
+            activation_type=kind.dest if activated and in_dest else None,
+            activation_no_guard=keys.flag("ActivationNoGuard") and activated,
+            e_type=e_type if has_e else None,
+            scale_e=keys.flag("UseScaleE") and has_e,
+            gradient=gradient,
+            amax_type=amax_type if keys.flag("OutputAmaxD") else None,
+            stochastic_rounding=keys.flag("StochasticRounding"),
+        )
+        return with_bias_types(kind, listed or list(default_bias_types(kind))) if bias else kind
+
+
+def with_bias_types(kind: ProblemType, types: list[DataType]) -> ProblemType:
+    return replace(kind, bias_types=tuple(sorted(set(types), key=lambda t: t.number)))
+
+
+def _scale_mode(node: Node) -> Any:
+    """Early version 4 wrote a boolean."""
+    word = {True: "1", False: "0", None: ""}[node.truth()] or node.text("UseScaleAB")
+    return {"0": "", "1": "scalar"}[word] if word in ("0", "1") else node.word("UseScaleAB", ("", "scalar", "vector"))
+
+
+def _stride_pair(node: Node) -> tuple[int, int]:
+    if len(node.items()) != 2:
+        raise node.error("a constant stride is a pair [index, stride], in a list of pairs")
+    index, stride = node.items()
+    return index.integer("a stride's index", 0, 3), stride.integer("a constant stride", -1, (1 << 31) - 1)
+
+
+def read_problem_type(keys: Section, names: TypeNames, shuffled_scales: bool) -> tuple[ProblemType, ConstantStrides]:
+    errors = len(keys.findings.errors)
+    read = _Reader(keys, names, shuffled_scales)
+    strides = {tensor: dict(keys.each(f"SetConstStride{tensor}", _stride_pair)) for tensor in ("A", "B", "Bias")}
+    kind = read.with_epilogue(read.product(), strides)
+    # After an error some types are stand-ins, and a conflict among those would mislead.
+    if len(keys.findings.errors) == errors and (conflict := type_conflict(kind)):
+        keys.findings.add(keys["DataType"].error(conflict))
+    for name in _UNSUPPORTED:
+        if keys[name].items() and keys[name].truth() is not False and keys[name].value != "0":
+            keys.findings.add(keys[name].error(f"{name} is not supported"))
+    if (kind.a.scale_from_amax or kind.b.scale_from_amax) and kind.scale_ab != "scalar":
+        keys.findings.add(keys.node.error("ScaleAFromAmax and ScaleBFromAmax need UseScaleAB: Scalar"))
+    keys.report_unread(_SILENT)
+    return kind, strides

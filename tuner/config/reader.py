@@ -1,90 +1,120 @@
 """A Tensile config file, read into records."""
 
-import itertools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tuner.config.document import Node, did_you_mean, parse_document, read_document
-from tuner.config.forks import read_axes
-from tuner.config.problem_type import read_problem_type, read_types
+from tuner.config import limits
+from tuner.config.document import parse_document, read_document
+from tuner.config.findings import Findings, Section
+from tuner.config.group import GroupDraft
+from tuner.config.node import ABSENT, Node, did_you_mean, shortened
+from tuner.config.problem_type import read_problem_type
 from tuner.config.settings import read_settings
-from tuner.config.sizes import DEFAULT_SIZES, read_sizes
-from tuner.model.activations import Activation
-from tuner.model.config import Config, Group
+from tuner.config.type_names import TypeNames, is_version_5_type
+from tuner.model.config import Axis, Config, Group
 from tuner.model.errors import InputError
 from tuner.model.names import problem_type_name
-from tuner.model.problem import ALONG_EITHER, Problem, ProblemType, Size
 from tuner.model.targets import Target
 
-_ABSENT = Node(None, "")
-
-
-def _activation(node: Node) -> Activation:
-    word = next(item.mapping("an activation").get("Enum", node) for item in node.items()).text("an activation")
-    if word.upper() not in Activation.__members__:
-        raise node.error(f"{word} is not an activation{did_you_mean(word, map(str, Activation))}")
-    return Activation[word.upper()]
-
-
-def _problems(kind: ProblemType, sizes: tuple[Size, ...], final: Mapping[str, Node], fnuz: bool) -> tuple[Problem, ...]:
-    def listed(name: str, applies: object) -> list[Node]:
-        return final.get(name, _ABSENT).items() if applies else []
-
-    bias_types = [read_types(item, "BiasTypeArgs", fnuz)[0] for item in listed("BiasTypeArgs", kind.bias)]
-    activations = [_activation(item) for item in listed("ActivationArgs", kind.activation_set != "none")]
-    dims = [
-        item.integer("FactorDimArgs")
-        for item in listed("FactorDimArgs", ALONG_EITHER in (kind.bias, kind.scale_alpha_vec))
-    ]
-    variants = itertools.product(
-        dims or [0], bias_types or [next(iter(kind.bias_types), None)], activations or [Activation.NONE]
-    )
-    entries = [(sizes[0], sizes)] if kind.grouped else [(size, ()) for size in sizes]
-    return tuple(
-        Problem(kind, size, bias, act, dim, members) for dim, bias, act in variants for size, members in entries
-    )
-
-
-def _group(name: str, kind: ProblemType, node: Node, fnuz: bool) -> Group:
-    keys = node.mapping("a size group")
-    final = {
-        key: item
-        for entry in keys.get("BenchmarkFinalParameters", _ABSENT).items()
-        for key, item in entry.mapping("an item of BenchmarkFinalParameters").items()
-    }
-    sizes = read_sizes(final["ProblemSizes"], kind) if "ProblemSizes" in final else DEFAULT_SIZES
-    forks = keys.get("ForkParameters", _ABSENT).items()
-    explicit = [fork for fork in forks if str(fork.value).lower() != "auto"]
-    axes = read_axes(keys.get("BenchmarkCommonParameters", _ABSENT), Node(explicit, node.where))
-    flushes = tuple(item.boolean("ICacheFlush") for item in final.get("ICacheFlush", _ABSENT).items()) or (False,)
-    return Group(name, kind, axes, sizes, _problems(kind, sizes, final, fnuz), len(explicit) < len(forks), flushes)
+_VERSION_5_KEYS = frozenset(
+    {"PredictionThreshold", "MXScaleFormat", "UseEffLike", "MetadataLayout"}
+    | {stem + side for stem in ("MacDataType", "MXBlock", "DataTypeMXS", "SwizzleTensor") for side in "AB"}
+)
+_ALTERNATE_KEYS = ("BenchmarkCommonParameters", "ForkParameters", "BenchmarkFinalParameters", "CustomKernels")
 
 
 def _override(text: str) -> tuple[str, Node]:
     name, equals, value = text.partition("=")
-    if not equals:
-        raise InputError(f"--global-parameters takes Key=Value, not {text!r}")
-    return name, parse_document(value, f"--global-parameters {name}")
+    if not equals or not name.strip():
+        raise InputError(f"--global-parameters takes Key=Value, not {shortened(text)}")
+    return name.strip(), parse_document(value, f"--global-parameters {shortened(name)}", numbered=False)
 
 
-def read_config(path: Path, target: Target, overrides: Sequence[str] = ()) -> Config:
-    """The target matters only to a version 4 config's F8, which is FNUZ where the target's own is."""
-    root = read_document(path)
-    top = root.mapping("a config")
-    keys = top.get("GlobalParameters", _ABSENT).mapping("GlobalParameters") | dict(map(_override, overrides))
-    notes: list[str] = []
-    settings = read_settings(top, keys, notes)
-    fnuz = target.fnuz and not str(keys.get("MinimumRequiredVersion", _ABSENT).value).startswith("5")
-    groups = []
+def _entries(top: Section, sizes: Node) -> list[list[Node]]:
+    """Each is a problem type and then its size groups. The alternate format has one, with its keys at the top."""
+    if top.has("BenchmarkProblems") or not top.has("ProblemType"):
+        if sizes is not ABSENT:
+            top.findings.add(sizes.error("a separate size list goes only with a config in the alternate format"))
+        return [entry.items() or [entry] for entry in top["BenchmarkProblems"].items()]
+    group = {name: top[name] for name in _ALTERNATE_KEYS if top.has(name)}
+    sizes = top["ProblemSizes"] if sizes is ABSENT else sizes
+    if sizes is not ABSENT:
+        final = [*top["BenchmarkFinalParameters"].items(), sizes.holding({"ProblemSizes": sizes})]
+        group["BenchmarkFinalParameters"] = sizes.holding(final)
+    return [[top["ProblemType"], top.node.holding(group)]]
+
+
+def _sign_of_version_5(mappings: Sequence[Node]) -> str | None:
+    for mapping in mappings:
+        for key, node in mapping.value.items() if isinstance(mapping.value, dict) else ():
+            if key in _VERSION_5_KEYS:
+                return key
+            if "DataType" in key and isinstance(node.value, str) and is_version_5_type(node.value):
+                return node.value
+    return None
+
+
+def _eight_bit_note(sign: str | None, target: Target) -> str:
+    if sign:
+        return f"the config uses {sign}, so it is of version 5, where F8 and B8 are OCP on every target"
+    encoding = "FNUZ" if target.fnuz else "OCP"
+    return f"F8 and B8 are {encoding} here: in a version 4 config they are FNUZ for gfx942 and OCP elsewhere"
+
+
+def _drafts(entries: list[list[Node]], names: TypeNames, shuffled: bool, findings: Findings) -> Iterator[GroupDraft]:
+    groups = problems = 0
+    for head, *rest in entries:
+        kind, strides = read_problem_type(Section("ProblemType", head, findings), names, shuffled)
+        for node in rest or [head.holding(None)]:
+            draft = GroupDraft(Section("a size group", node, findings), kind, strides, names)
+            groups, problems = groups + 1, problems + draft.problem_count
+            if groups > limits.GROUPS:
+                findings.give_up(node.error(f"the config has more than the limit of {limits.GROUPS:,} size groups"))
+            if problems > limits.PROBLEMS:
+                findings.give_up(node.error(f"the config has more than the limit of {limits.PROBLEMS:,} problems"))
+            yield draft
+
+
+def _named(drafts: list[GroupDraft], defaults: tuple[Axis, ...]) -> Iterator[Group]:
+    """The index runs on through entries of one problem type, so that no two groups share their files."""
     seen: Counter[str] = Counter()
-    for entry in top.get("BenchmarkProblems", _ABSENT).items():
-        head, *rest = entry.items() or [entry]
-        kind = read_problem_type(head, fnuz)
-        stem = problem_type_name(kind)
-        for node in rest or [_ABSENT]:
-            groups.append(_group(f"{stem}_{seen[stem]:02d}", kind, node, fnuz))
-            seen[stem] += 1
-    if not groups:
-        raise root.error("the config has no BenchmarkProblems")
-    return Config(path.stem, settings, tuple(groups), tuple(notes))
+    for draft in drafts:
+        stem = problem_type_name(draft.kind)
+        yield draft.finish(f"{stem}_{seen[stem]:02d}", defaults)
+        seen[stem] += 1
+
+
+def config_from(root: Node, name: str, target: Target, overrides: Sequence[str] = (), sizes: Node = ABSENT) -> Config:
+    if not isinstance(root.value, dict):
+        what = "is empty" if root.value is None else "is not a config"
+        raise root.error(f"the file {what}; a config is a mapping with BenchmarkProblems (`tuner init` writes one)")
+    findings = Findings()
+    top = Section("the config", root, findings)
+    written = Section("GlobalParameters", top["GlobalParameters"], findings)
+    keys = Section("GlobalParameters", root.holding({**written.keys, **dict(map(_override, overrides))}), findings)
+    entries = _entries(top, sizes)
+    if not entries:
+        hint = "".join(did_you_mean(key, ["BenchmarkProblems"]) for key in list(top.keys)[:20] if key not in top.asked)
+        findings.add(root.error(f"the config has no BenchmarkProblems{hint}"))
+
+    major = keys.get("MinimumRequiredVersion", "0", lambda node: node.text("MinimumRequiredVersion")).split(".")[0]
+    declared = major not in ("0", "1", "2", "3", "4")
+    sign = _sign_of_version_5([written.node, *(entry[0] for entry in entries)])
+    names = TypeNames(version_4=not (declared or sign), fnuz=target.fnuz)
+    shuffled = bool(keys.integer("MXScaleFormat", 0, most=1))
+    max_lds = keys.integer("MaxLDS", -1, -1, (1 << 20) - 1)
+    settings = read_settings(keys, top)
+    drafts = list(_drafts(entries, names, shuffled, findings))
+    top.report_unread(silent=["TestParameters"])
+    findings.raise_errors()
+
+    if names.met_ambiguous and not declared:
+        findings.note(_eight_bit_note(sign, target))
+    defaults: tuple[Axis, ...] = (({"MaxLDS": max_lds},),) if max_lds > 0 else ()
+    return Config(name, settings, tuple(_named(drafts, defaults)), findings.warnings())
+
+
+def read_config(path: Path, target: Target, overrides: Sequence[str] = (), sizes: Path | None = None) -> Config:
+    """The target matters only to a version 4 config's F8. `sizes` is the second file of the alternate format."""
+    return config_from(read_document(path), path.stem, target, overrides, read_document(sizes) if sizes else ABSENT)

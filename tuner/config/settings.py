@@ -1,100 +1,157 @@
-"""`GlobalParameters` and `LibraryLogic`."""
+"""`GlobalParameters`, `LibraryLogic` and `LibraryClient`."""
 
-from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
-from tuner.config.document import Node
-from tuner.model.settings import Checks, Fill, Fills, Limits, Outputs, Settings, Timing
+from tuner.config.findings import Section
+from tuner.config.node import Node, did_you_mean, shortened
+from tuner.model.settings import NAMED_FILLS, Checks, Fill, Fills, Limits, Outputs, Settings, Timing
 
-
-class _Reader:
-    def __init__(self, keys: Mapping[str, Node]) -> None:
-        self.keys = {name: node for name, node in keys.items() if node.value is not None}
-
-    def integer(self, name: str, default: int) -> int:
-        return self.keys[name].integer(name, or_boolean=True) if name in self.keys else default
-
-    def number(self, name: str, default: float) -> float:
-        return self.keys[name].number(name) if name in self.keys else default
-
-    def flag(self, name: str) -> bool:
-        return name in self.keys and self.keys[name].boolean(name)
-
-    def text(self, name: str) -> str | None:
-        return self.keys[name].text(name) if name in self.keys else None
-
-    def fill(self, tensor: str) -> Fill | None:
-        word = self.text(f"DataInitType{tensor}")
-        return None if word in (None, "-1") else int(word) if word and word.isdigit() else word
-
-
-_FILLED = {
-    "c": "C",
-    "d": "D",
-    "e": "E",
-    "bias": "Bias",
-    "scale_alpha": "ScaleAlphaVec",
-    "alpha": "Alpha",
-    "beta": "Beta",
-}
+_MODES = frozenset(range(27)) - {22}
+_SIZED_MODES = range(8, 16)  # these depend on an element's position, which a scalar lacks
+_FILLED = {"c": "C", "d": "D", "e": "E", "bias": "Bias", "scale_alpha": "ScaleAlphaVec"}
 _FILLED |= {f"scale_{letter}": f"Scale{letter.upper()}" for letter in "abcde"}
+_LIBRARY_TYPES = ("GridBased", "Equality", "FreeSize", "Range", "Prediction", "Matching")
+# Tensile's own, though they look like a misspelling of a key that is read.
+_LOOKALIKES = ("DataInitTypeMXSA", "DataInitTypeMXSB", "DataInitTypeGate", "DataInitTypeScaleDVec")
+_MOST_LAUNCHES = 1 << 30
 
 
-def _fills(read: _Reader) -> Fills:
-    named = {field: fill for field, tensor in _FILLED.items() if (fill := read.fill(tensor)) is not None}
-    a, b = (read.fill("AB") if read.fill(side) is None else read.fill(side) for side in "AB")
-    given = read.keys.get("DataInitValueActivationArgs", Node(None, "")).items()
-    first, second, *_ = [item.number("DataInitValueActivationArgs") for item in given] + [2.0, 2.0]
+def read_fill(node: Node, what: str) -> Fill | None:
+    """None for -1, which leaves the choice to another key."""
+    word = node.text(what).lower()
+    if word in NAMED_FILLS:
+        return word
+    if word[:1].isalpha() and node.truth() is None:
+        hint = did_you_mean(word, NAMED_FILLS) or f"; the names are {', '.join(NAMED_FILLS)}"
+        raise node.error(f"{what}: {shortened(word)} is not a fill{hint}")
+    mode = node.integer(what, or_boolean=True)
+    if mode not in _MODES and mode not in (-1, 27):
+        raise node.error(f"{what} is a mode and not a value: 0 to 21, 23 to 27 or a fill's name, not {mode}")
+    return None if mode == -1 else "uniform_low_precision" if mode == 27 else mode
+
+
+def _scalar_mode(node: Node, what: str) -> int:
+    mode = read_fill(node, what)
+    if not isinstance(mode, int) or mode in _SIZED_MODES:
+        raise node.error(
+            f"{what} cannot be {node.flow()}; to give the number itself, use {what.replace('Type', 'Value')}"
+        )
+    return mode
+
+
+def _fills(keys: Section) -> Fills:
+    def fill(tensor: str, default: Fill | None = None) -> Fill | None:
+        found = keys.get(f"DataInitType{tensor}", None, lambda node: read_fill(node, f"DataInitType{tensor}"))
+        return default if found is None else found
+
+    def scalar(name: str) -> tuple[int, float | None]:
+        mode = keys.get(f"DataInitType{name}", 2, lambda node: _scalar_mode(node, f"DataInitType{name}"))
+        return mode, keys.get(f"DataInitValue{name}", None, lambda node: node.number(f"DataInitValue{name}"))
+
+    named: dict[str, Any] = {field: fill(tensor, getattr(Fills, field)) for field, tensor in _FILLED.items()}
+    first, second, *_ = (
+        *keys.each("DataInitValueActivationArgs", lambda n: n.number("an activation's argument")),
+        2.0,
+        2.0,
+    )
+    (alpha, alpha_value), (beta, beta_value) = scalar("Alpha"), scalar("Beta")
     return Fills(
-        a,
-        b,
-        **named,  # type: ignore[arg-type]
+        fill("A", fill("AB")),
+        fill("B", fill("AB")),
+        **named,
+        alpha=alpha,
+        beta=beta,
+        alpha_value=alpha_value,
+        beta_value=beta_value,
         activation_arguments=(first, second),
-        seed=read.integer("DataInitSeed", 0),
-        prune_mode=read.integer("PruneSparseMode", 0),
-        c_equals_d=read.flag("CEqualD"),
+        seed=keys.integer("DataInitSeed", 0, most=(1 << 32) - 1),
+        prune_mode=keys.integer("PruneSparseMode", 0, most=6),
+        c_equals_d=keys.flag("CEqualD"),
     )
 
 
-def read_settings(top: Mapping[str, Node], keys: Mapping[str, Node], notes: list[str]) -> Settings:
-    read = _Reader(keys)
-    logic = _Reader(top["LibraryLogic"].mapping("LibraryLogic") if "LibraryLogic" in top else {})
-    syncs = read.integer("SyncsPerBenchmark", 1)
-    wants_winners = read.flag("CSVExportWinner") or "LibraryLogic" in top
+def _timing(keys: Section, wants_winners: bool) -> Timing:
+    syncs = keys.integer("SyncsPerBenchmark", 1, most=_MOST_LAUNCHES)
     if syncs == 0 and wants_winners:
-        notes.append("SyncsPerBenchmark is 0, but the config asks for winners, so kernels are timed")
-    timing = Timing(
+        keys.findings.note("SyncsPerBenchmark is 0, but the config asks for winners, so kernels are timed")
+    return Timing(
         timed=syncs > 0 or wants_winners,
-        warmups=read.integer("NumWarmups", 0),
+        adaptive=keys.flag("AdaptiveTiming", True),
+        warmups=keys.integer("NumWarmups", 0, most=_MOST_LAUNCHES),
         samples=max(syncs, 1),
-        launches=read.integer("EnqueuesPerSync", 1),
-        max_launches=read.integer("MaxEnqueuesPerSync", -1),
-        min_flops=read.integer("MinFlopsPerSync", 1),
-        sleep_percent=read.integer("SleepPercent", 0),
-        skip_slow_ratio=read.number("SkipSlowSolutionRatio", 0),
-        rotating_bytes=read.integer("RotatingBufferSize", 0) << 20,
+        launches=max(keys.integer("EnqueuesPerSync", 1, most=_MOST_LAUNCHES), 1),
+        max_launches=keys.integer("MaxEnqueuesPerSync", -1, -1, _MOST_LAUNCHES) or 1,
+        min_flops=keys.integer("MinFlopsPerSync", 1),
+        sleep_percent=keys.integer("SleepPercent", 0, most=100_000),
+        skip_slow_ratio=keys.get("SkipSlowSolutionRatio", 0.0, _ratio),
+        rotating_bytes=keys.integer("RotatingBufferSize", 0, most=1 << 20) << 20,
+        host_clock=keys.flag("HostClock"),
     )
+
+
+def _ratio(node: Node) -> float:
+    ratio = node.number("SkipSlowSolutionRatio")
+    if not 0 <= ratio <= 1:
+        raise node.error(f"SkipSlowSolutionRatio must be between 0 and 1, not {ratio:g}")
+    return ratio
+
+
+def _file_name(node: Node) -> str:
+    name = node.text("ScheduleName")
+    if len(name) > 80 or not name.isprintable() or "/" in name or "\\" in name:
+        raise node.error("ScheduleName starts a file's name: it takes at most 80 characters, and no / or \\")
+    return name
+
+
+def _outputs(keys: Section, top: Section) -> Outputs:
     outputs = Outputs(
-        export_winner=read.flag("CSVExportWinner"),
-        merge_same_problem=read.flag("CSVMergeSameProblemID"),
-        repeats=read.integer("NumBenchmarks", 1),
-        per_compute_unit=read.text("PerformanceMetric") == "CUEfficiency",
-        logic_format=read.text("LogicFormat") or "yaml",
-        library_format=read.text("LibraryFormat") or "yaml",
-        schedule_name=logic.text("ScheduleName"),
-        architecture_name=logic.text("ArchitectureName"),
-        device_names=tuple(item.text("DeviceNames") for item in logic.keys.get("DeviceNames", Node(None, "")).items()),
-        library_type=logic.text("LibraryType") or ("GridBased" if "LibraryLogic" in top else "Equality"),
-        library_client="LibraryClient" in top,
+        export_winner=keys.flag("CSVExportWinner"),
+        merge_same_problem=keys.flag("CSVMergeSameProblemID"),
+        repeats=max(keys.integer("NumBenchmarks", 1, most=10_000), 1),
+        per_compute_unit=keys.word("PerformanceMetric", ("DeviceEfficiency", "CUEfficiency", "Auto")) == "CUEfficiency",
+        logic_format=keys.word("LogicFormat", ("yaml", "json")),
+        library_format=keys.word("LibraryFormat", ("yaml", "msgpack")),
+        library_client=top.has("LibraryClient"),
     )
-    return Settings(
-        _fills(read),
-        timing,
-        Limits(read.integer("MaxWorkspaceSize", Limits.workspace_bytes), read.integer("MinKForGSU", 32)),
-        Checks(read.integer("BoundsCheck", 0), read.integer("ValidationMaxToPrint", 4), read.integer("ExitOnFails", 1)),
+    if not top.has("LibraryLogic"):
+        return outputs
+    logic = Section("LibraryLogic", top["LibraryLogic"], keys.findings)
+    library_type = logic.word("LibraryType", _LIBRARY_TYPES)
+    if library_type not in _LIBRARY_TYPES[:2]:
+        keys.findings.note(f"{logic['LibraryType'].where}: LibraryType {library_type} is written as GridBased")
+    outputs = replace(
         outputs,
-        device=read.integer("Device", 0),
-        build_jobs=read.integer("CpuThreads", -1) or 1,
-        max_lds=read.integer("MaxLDS", 0) or None,
-        prediction_threshold=read.number("PredictionThreshold", 2.0),
-        sources_only=read.flag("GenerateSourcesAndExit"),
+        schedule_name=logic.get("ScheduleName", None, _file_name),
+        architecture_name=logic.get("ArchitectureName", None, lambda node: node.text("ArchitectureName")),
+        device_names=tuple(logic.each("DeviceNames", lambda node: node.text("each of DeviceNames"))),
+        library_type="Equality" if library_type == "Equality" else "GridBased",
     )
+    logic.report_unread()
+    return outputs
+
+
+def read_settings(keys: Section, top: Section) -> Settings:
+    """Reports the keys that are left over, so the caller reads its own first."""
+    outputs = _outputs(keys, top)
+    settings = Settings(
+        _fills(keys),
+        _timing(keys, wants_winners=outputs.export_winner or top.has("LibraryLogic")),
+        Limits(
+            workspace_bytes=keys.integer("MaxWorkspaceSize", Limits.workspace_bytes),
+            min_k_per_split=keys.integer("MinKForGSU", Limits.min_k_per_split),
+            compute_units=keys.integer("MaxComputeUnits", 0, most=1 << 16),
+        ),
+        Checks(
+            bounds_check=keys.integer("BoundsCheck", 0, most=4),
+            mismatches_shown=keys.integer("ValidationMaxToPrint", Checks.mismatches_shown, least=-1),
+            exit_on_fails=keys.integer("ExitOnFails", Checks.exit_on_fails, most=2),
+        ),
+        outputs,
+        device=keys.integer("Device", 0, most=1023),
+        build_jobs=keys.integer("CpuThreads", -1, -1, 4096) or 1,
+        prediction_threshold=keys.number("PredictionThreshold", Settings.prediction_threshold),
+        sources_only=keys.flag("GenerateSourcesAndExit"),
+    )
+    keys.report_unread(real=_LOOKALIKES)
+    return settings

@@ -1,59 +1,177 @@
-"""`ProblemSizes`: exact entries and ranges."""
+"""`ProblemSizes`: exact entries and ranges. A range is counted before any of its points is made."""
 
 import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from tuner.config.document import Node
+from tuner.config import limits
+from tuner.config.findings import Findings
+from tuner.config.node import Node, did_you_mean, shortened
+from tuner.config.problem_type import BATCH_INDEX, ConstantStrides
 from tuner.model.problem import ProblemType, Size
 
-DEFAULT_SIZES = tuple(Size(side, side, 1, side) for side in (64, 128, 256, 448))
+_DEFAULT_SIZES = tuple(Size(side, side, 1, side) for side in (64, 128, 256, 448))
+_STRIDE_KEYS = {f"strides{tensor.upper()}": tensor for tensor in "abcd"}
+_EXACT_KEYS = ("sizes", "count", *_STRIDE_KEYS)
 
 
-def _size(node: Node, numbers: list[int], kind: ProblemType) -> Size:
-    extents = 4 if kind.batched else 3
-    if len(numbers) not in (extents, extents + 4) or min(numbers[:extents]) < 0:
-        form = "[M, N, batch, K]" if kind.batched else "[M, N, K], as Batched is false"
-        raise node.error(f"a size must be {form}, and then may have ldd, ldc, lda and ldb; not {numbers}")
-    m, n, batch, k, *leading = numbers if kind.batched else [*numbers[:2], 1, *numbers[2:]]
-    return Size(m, n, batch, k, *leading).for_type(kind)
+@dataclass(frozen=True)
+class _Range:
+    axes: dict[int, Sequence[int]]  # by index
+    sources: list[int]  # for each number of a size, the index whose value it takes
+
+    @property
+    def count(self) -> int:
+        return math.prod(len(values) for values in self.axes.values())
+
+    def points(self) -> Iterator[list[int]]:
+        order = sorted(self.axes, reverse=True)  # index 0 advances fastest
+        places = [order.index(source) for source in self.sources]
+        for point in itertools.product(*(self.axes[index] for index in order)):
+            yield [point[place] for place in places]
 
 
-def _values(node: Node) -> list[int]:
-    numbers = [item.integer("a range") for item in node.items()]
+def _values(node: Node) -> Sequence[int]:
+    numbers = [item.integer("a number in a Range", -1, limits.EXTENT) for item in node.items()]
     if not 1 <= len(numbers) <= 4:
-        raise node.error("a range has one to four numbers")
-    value, limit = numbers[0], numbers[-1]
-    step, growth = numbers[1] if len(numbers) > 2 else value, numbers[2] if len(numbers) == 4 else 0
+        raise node.error("each index of a Range is [v], [low, high], [low, step, high] or [low, step, growth, high]")
     if len(numbers) == 1:
         return numbers
-    if step <= 0 or growth < 0:
+    low, high = numbers[0], numbers[-1]
+    step, growth = numbers[1] if len(numbers) > 2 else low, numbers[2] if len(numbers) == 4 else 0
+    if low == high:
+        return [low]
+    if step < 0 or growth < 0 or step + growth == 0:
         raise node.error(f"the range {numbers} never reaches its limit")
-    found = []
-    while value <= limit:
-        found.append(value)
-        value, step = value + step, step + growth
-    return found
+    return _Growing(low, step, growth, high) if growth else range(low, high + 1, step)
 
 
-def _range(node: Node, kind: ProblemType) -> list[Size]:
-    specs = node.items()
-    specs = specs + [Node("0", node.where)] * ((4 if kind.batched else 3) - len(specs))
-    axes = {index: _values(spec) for index, spec in enumerate(specs) if isinstance(spec.value, list)}
-    sources = [index if index in axes else spec.integer("a range") for index, spec in enumerate(specs)]
-    if not set(sources) <= axes.keys():
-        raise node.error("a bare number in a Range copies that index, which must have values of its own")
-    order = sorted(axes, reverse=True)  # index 0 advances fastest
-    points = (dict(zip(order, point, strict=True)) for point in itertools.product(*(axes[index] for index in order)))
-    return [_size(node, [point[source] for source in sources], kind) for point in points]
+class _Growing(Sequence[int]):
+    """Values whose step grows after each one. Like `range`, it knows its length without making them."""
+
+    def __init__(self, low: int, step: int, growth: int, high: int) -> None:
+        self.low, self.step, self.growth = low, step, growth
+        # The root of growth n(n - 1) / 2 + step n = high - low.
+        linear = 2 * step - growth
+        self.length = (
+            0 if high < low else (math.isqrt(linear**2 + 8 * growth * (high - low)) - linear) // (2 * growth) + 1
+        )
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, index: int) -> int:  # type: ignore[override]
+        if index >= self.length:
+            raise IndexError(index)
+        return self.low + self.step * index + self.growth * index * (index - 1) // 2
 
 
-def read_sizes(node: Node, kind: ProblemType) -> tuple[Size, ...]:
-    ranges, exact = [], []
-    for entry in node.items():
-        for form, item in entry.mapping("an entry of ProblemSizes").items():
+class SizeList:
+    """One group's sizes. As in Tensile, the points of all ranges come before the exact entries."""
+
+    def __init__(self, node: Node, kind: ProblemType, strides: ConstantStrides, findings: Findings) -> None:
+        self.kind = kind
+        self.extents = 4 if kind.batched else 3
+        self.ranges: list[_Range] = []
+        self.exact: list[Size] = [] if node.source else list(_DEFAULT_SIZES)
+        self.fixed: dict[str, int] = {}
+        errors = len(findings.errors)
+        with findings.collecting():
+            self.fixed = self._fixed(node, strides)
+        findings.each(node.items(), self._add)
+        if not self.count and len(findings.errors) == errors:
+            findings.add(node.error("ProblemSizes gives no size"))
+
+    @property
+    def count(self) -> int:
+        return len(self.exact) + sum(found.count for found in self.ranges)
+
+    def sizes(self) -> tuple[Size, ...]:
+        every = itertools.chain((self._size(point) for found in self.ranges for point in found.points()), self.exact)
+        return tuple((replace(size, **self.fixed) if self.fixed else size).for_type(self.kind) for size in every)
+
+    def _fixed(self, node: Node, strides: ConstantStrides) -> dict[str, int]:
+        """`SetConstStrideA` and `B`, as fields of a size."""
+        fixed = {}
+        for free, side, operand in ((0, "a", self.kind.a), (1, "b", self.kind.b)):
+            k = self.extents - 1
+            fields = {free if operand.k_contiguous else k: f"ld{side}"}
+            fields |= {BATCH_INDEX: f"stride_{side}"} if self.kind.batched else {}
+            for index, stride in strides[side.upper()].items():
+                if index in fields and stride >= 0:
+                    fixed[fields[index]] = stride
+                elif abs(stride) != 1:
+                    raise node.error(f"SetConstStride{side.upper()}: index {index} cannot have the stride {stride}")
+        return fixed
+
+    def _add(self, entry: Node) -> None:
+        for form, node in entry.mapping("an entry of ProblemSizes, such as Exact: [...],").items():
             if form == "Range":
-                ranges += _range(item, kind)
+                self.ranges.append(self._range(node))
             elif form == "Exact":
-                exact.append(_size(item, [number.integer("a size") for number in item.items()], kind))
-            elif form != "MinStride":
-                raise item.error(f"{form} is not a form of size; use Exact or Range")
-    return (*ranges, *exact)
+                self.exact.append(self._strided(node) if isinstance(node.value, dict) else self._exact(node))
+            elif form != "MinStride":  # that one only enlarges Tensile's buffers
+                raise node.error(f"{shortened(form)} is not a form of size; use Exact or Range")
+
+    def _size(self, numbers: list[int]) -> Size:
+        m, n, batch, k, *leading = numbers if self.kind.batched else [*numbers[:2], 1, *numbers[2:]]
+        return Size(m, n, batch, k, *leading)
+
+    def _check(self, node: Node, numbers: list[int]) -> None:
+        if len(numbers) not in (self.extents, self.extents + 4):
+            form = "[M, N, batch, K]" if self.kind.batched else "[M, N, K], as Batched is false"
+            raise node.error(f"a size is {form}, then perhaps ldd, ldc, lda, ldb; not {shortened(node.flow())}")
+        if min(numbers[: self.extents]) < 0:
+            raise node.error(f"a size cannot be negative: {shortened(node.flow())}")
+
+    def _exact(self, node: Node) -> Size:
+        numbers = [item.integer("a size", most=limits.EXTENT) for item in node.items()]
+        self._check(node, numbers)
+        return self._size(numbers)
+
+    def _strided(self, node: Node) -> Size:
+        keys = node.mapping("Exact")
+        for key in keys.keys() - _EXACT_KEYS:
+            raise keys[key].error(f"{shortened(key)} is not a key of Exact{did_you_mean(key, _EXACT_KEYS)}")
+        if "sizes" not in keys:
+            raise node.error("an Exact mapping needs sizes")
+        fields: dict[str, int] = {}
+        for key, tensor in _STRIDE_KEYS.items():
+            given = keys.get(key, node.holding(None))
+            strides = [item.integer(key, -1, limits.STRIDE) for item in given.items()]
+            if (
+                len(strides) >= self.extents
+                or strides[:1] not in ([], [1], [-1])
+                or max(strides[:2], default=0) >> 31 > 0
+            ):
+                raise given.error(
+                    f"{key} is [1, leading dimension{', batch stride' * self.kind.batched}]; -1 is packed"
+                )
+            named = zip((f"ld{tensor}", f"stride_{tensor}"), strides[1:], strict=False)
+            fields |= {field: stride for field, stride in named if stride >= 0}
+        size = replace(self._exact(keys["sizes"]), **fields).for_type(self.kind)
+        if overlap := output_overlap(size):
+            raise node.error(overlap)
+        return size
+
+    def _range(self, node: Node) -> _Range:
+        specs = node.items()[:9]
+        specs = specs + [node.holding("0")] * (self.extents - len(specs))
+        axes = {index: _values(spec) for index, spec in enumerate(specs) if isinstance(spec.value, list)}
+        sources = [index if index in axes else spec.integer("an index to copy") for index, spec in enumerate(specs)]
+        if not set(sources) <= axes.keys():
+            raise node.error("a bare number in a Range copies that index, which must have values; one value is [v]")
+        self._check(node, [next(iter(axes[source]), 0) for source in sources])
+        found = _Range(axes, sources)
+        if found.count > limits.PROBLEMS:
+            raise node.error(f"this Range has {found.count:,} points, and the limit is {limits.PROBLEMS:,}")
+        return found
+
+
+def output_overlap(size: Size) -> str | None:
+    """Batches of D that share memory would race."""
+    needed = size.ldd * (size.n - 1) + size.m
+    if size.batch > 1 and size.stride_d is not None and size.stride_d < needed:
+        return f"the batches of D overlap: its batch stride is {size.stride_d}, and one batch spans {needed}"
+    return None

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tuner.model.foreign_parameters import FOREIGN_NAMES
+
 Value = bool | int | float | str | tuple[int, ...]
 
 
@@ -13,6 +15,7 @@ class Parameter:
     values: Sequence[Value] | None  # None where any value of the type is taken
     meaning: str
     own: bool = False  # this project's, unknown to Tensile
+    foreign: bool = False  # only its name is known: it has no default, and is written out only where a config gives it
 
 
 def _powers(low: int, high: int) -> tuple[int, ...]:
@@ -33,7 +36,7 @@ _TENSILE = [
     Parameter("WorkGroup", (16, 16, 1), None, "Thread grid without a matrix instruction; item 3 is LocalSplitU"),
     Parameter("ThreadTile", (4, 4), None, "Outputs per thread without a matrix instruction"),
     Parameter("WavefrontSize", -1, (-1, 32, 64), "Lanes per wave"),
-    Parameter("DepthU", -1, (-1, -2, -3, -4, *range(1, 2049)), "K elements per main-loop pass"),
+    Parameter("DepthU", -1, (-4, -3, -2, -1, *range(1, 2049)), "K elements per main-loop pass"),
     Parameter("1LDSBuffer", 0, (-1, 0, 1), "One LDS buffer in place of two; -1 only if two do not fit"),
     Parameter("PrefetchGlobalRead", 1, range(17), "Tiles loaded ahead of the one being multiplied"),
     Parameter("PrefetchLocalRead", 1, range(129), "K steps read ahead from LDS"),
@@ -68,7 +71,7 @@ _TENSILE = [
     Parameter("GlobalSplitUAlgorithm", "MultipleBuffer", _SPLIT_ALGORITHMS, "How the splits are summed"),
     Parameter("GlobalSplitUCoalesced", False, _BOOL, "How K is dealt to the splits"),
     Parameter("GlobalSplitUWorkGroupMappingRoundRobin", False, _BOOL, "Launch order of the splits"),
-    Parameter("StreamK", 0, range(4), "Share K evenly over a fixed grid: 1 every tile, 2 and 3 the last waves"),
+    Parameter("StreamK", 0, range(6), "Share K evenly over a fixed grid: 1 every tile, 2 and up the last waves"),
     Parameter("StreamKAtomic", 0, (0, 1), "Stream-K sums with atomics"),
     Parameter("WorkGroupMapping", 8, range(-1024, 1025), "Visit tiles in bands this wide along N; negative, along M"),
     Parameter("WorkGroupMappingXCC", 1, (-1, *_powers(1, 32)), "Keep neighbouring tiles on one of this many chiplets"),
@@ -129,5 +132,6 @@ PARAMETERS: dict[str, Parameter] = {
         *_TENSILE,
         *_OWN,
         *(Parameter(name, default, None, "Steers Tensile's assembly generator") for name, default in _ASSEMBLY.items()),
+        *(Parameter(name, "", None, "Known to Tensile only", foreign=True) for name in FOREIGN_NAMES),
     )
 }

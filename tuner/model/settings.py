@@ -4,6 +4,10 @@ from dataclasses import dataclass
 
 # One of Tensile's numbered modes, or one of hipBLASLt's names.
 Fill = int | str
+NAMED_FILLS = (
+    "rand_int", "hpl", "trig_float", "norm_dist", "uniform_01", "uniform_low_precision", "zero", "neg_zero", "inf",
+    "neg_inf", "nan", "special", "integer_exact", "fp16_accumulator_probe", "norm_dist_one_special",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,5 @@ class Settings:
     outputs: Outputs = Outputs()
     device: int = 0
     build_jobs: int = -1
-    max_lds: int | None = None
     prediction_threshold: float = 2.0
     sources_only: bool = False

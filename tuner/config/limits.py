@@ -1,0 +1,11 @@
+"""How large an input may be. Each limit is checked before the work that it bounds."""
+
+FILE_BYTES = 16 << 20  # of a config or a table; a log is read a line at a time and may be any size
+NESTING = 32
+VALUES = 1_000_000  # in a document, an alias counting as all that it stands for
+GROUPS = 5_000
+GROUP_ENTRIES = 100_000  # of one `Groups` axis
+PROBLEMS = 250_000  # sizes x bias types x activations x factor dims, over the whole config
+EXTENT = (1 << 31) - 1  # of M, N, batch, K and a leading dimension
+STRIDE = 1 << 48
+ERRORS = 100  # reading stops after this many
