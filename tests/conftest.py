@@ -1,18 +1,19 @@
-"""Skips each marked test, with a reason, where what it needs is absent."""
+"""Shared fixtures. Each marked test is skipped, with a reason, where what it needs is absent."""
 
 from functools import cache
 from pathlib import Path
 
 import pytest
 
+from tuner.campaign.checker import Checker
 from tuner.codegen.compilers import find_compiler
 from tuner.devices.discovery import choose_target
 from tuner.model.errors import ToolError
+from tuner.model.solution import Solution
 from tuner.model.targets import TARGETS
+from tuner.space.families import resolve
 
-SHARED = next(
-    (p for p in (Path(__file__).parents[1] / "shared", Path(__file__).parents[2] / "shared") if p.is_dir()), None
-)
+SHARED = next((p for p in (folder / "shared" for folder in Path(__file__).parents[1:4]) if p.is_dir()), None)
 
 
 @cache
@@ -38,3 +39,26 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session")
 def shared():
     return SHARED
+
+
+@cache
+def checker_for(name):
+    target = choose_target("auto" if name == "gpu" else name, need_device=False).target
+    return Checker(target, emulated=name.startswith("gfx"))
+
+
+@pytest.fixture(scope="session")
+def checker():
+    """`checker(name)`, for "cpu", "gpu" (the one present) or an AMD target, which is emulated."""
+    return checker_for
+
+
+@pytest.fixture(scope="session")
+def check():
+    """`check(name, problem, parameters)` resolves the parameters for that target, and returns the verdict."""
+
+    def run(name, problem, parameters, **options):
+        chosen = checker_for(name)
+        return chosen.check(resolve(Solution(parameters), problem.type, chosen.target), problem, **options)
+
+    return run

@@ -12,4 +12,6 @@ from tuner.model.targets import Target
 @cache
 def find_compiler(target: Target) -> Compiler:
     """The preferred compiler that knows `target`. Raises ToolError, with the fix, if there is none."""
-    return {"hip": find_amd_compiler, "cuda": find_nvidia_compiler, "host": find_host_compiler}[target.dialect](target)
+    if target.dialect == "cuda":
+        return find_nvidia_compiler(target)
+    return find_amd_compiler(target) if target.dialect == "hip" else find_host_compiler(target)

@@ -5,12 +5,12 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from tuner.model.errors import TunerError
+from tuner.model.errors import ToolError, TunerError
 
 COMPILE_TIMEOUT_S = 300
 
@@ -75,6 +75,26 @@ class CommandCompiler:
             raise CompileError(f"{' '.join(command)}\n{done.stdout}{done.stderr}")
 
 
+@dataclass(frozen=True)
+class PassedOver:
+    """A compiler that is installed and cannot do the job."""
+
+    name: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.name} was passed over: {self.reason}"
+
+
+def first_usable(options: Iterable[CommandCompiler | PassedOver], complaint: str) -> CommandCompiler:
+    reasons = []
+    for option in options:
+        if isinstance(option, CommandCompiler):
+            return option
+        reasons.append(f"\n  {option}")
+    raise ToolError(complaint + "".join(reasons))
+
+
 def output_of(command: Sequence[str]) -> str | None:
     """What a tool prints, or None if it does not run."""
     try:
@@ -85,4 +105,9 @@ def output_of(command: Sequence[str]) -> str | None:
 
 
 def zig_program() -> tuple[str, ...] | None:
-    return (sys.executable, "-m", "ziglang") if importlib.util.find_spec("ziglang") else None
+    """The package's own executable, which spares each compile the start of an interpreter."""
+    found = importlib.util.find_spec("ziglang")
+    if not (found and found.origin):
+        return None
+    program = Path(found.origin).with_name("zig")
+    return (str(program),) if os.access(program, os.X_OK) else (sys.executable, "-m", "ziglang")

@@ -1,0 +1,166 @@
+"""`tuner verify`: a config's kernels against the reference, on small sizes with edges."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from functools import partial
+from math import lcm
+from queue import SimpleQueue
+from typing import TypeVar
+
+from joblib import cpu_count
+
+from tuner.campaign.checker import Checker, support_binaries
+from tuner.campaign.worker import Worker, WorkerLost
+from tuner.codegen.builder import Builder
+from tuner.model.candidate import Candidate
+from tuner.model.config import Config, Group
+from tuner.model.errors import InputError
+from tuner.model.integers import round_up
+from tuner.model.problem import Problem, Size
+from tuner.model.settings import Settings
+from tuner.model.specs.base import KernelSpec
+from tuner.model.targets import Target
+from tuner.runtime.plan import Inapplicable
+from tuner.runtime.planner import make_plan
+from tuner.space.grid import explain_rejections, survey
+
+Item = TypeVar("Item")
+
+_LAUNCHES_PER_KERNEL = 4
+_DEEPEST = 2048  # unless the splits need more
+_TIMEOUT_S = 120.0
+
+
+@dataclass(frozen=True)
+class Case:
+    candidate: Candidate
+    problem: Problem
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of one kernel: its first failure, if it has one."""
+
+    group: str
+    solution: str
+    size: tuple[int, int, int, int] | None = None
+    fault: str = ""
+
+
+def spread(items: Sequence[Item], count: int | None) -> list[Item]:
+    """`count` items, each from the middle of its share."""
+    if count is None or count >= len(items):
+        return list(items)
+    return [items[(2 * index + 1) * len(items) // (2 * count)] for index in range(count)]
+
+
+def small_sizes(candidate: Candidate, settings: Settings) -> tuple[Size, Size]:
+    """One odd size, whose loads are all narrow, and one of whole vectors, deep enough to fill the pipeline."""
+    spec, launch, kind = candidate.spec, candidate.launch, candidate.spec.type
+    least_k = settings.limits.min_k_per_split * launch.splits if launch.splits > 1 else 0
+    packing = lcm(*(max(it.scale_block, 16 * it.sparse, 8 // it.storage.bits, 1) for it in (kind.a, kind.b)))
+
+    def size(m: int, n: int, batch: int, k: int, rest: int) -> Size:
+        rows = max(8 // min(kind.a.storage.bits, kind.b.storage.bits), 1)  # columns start on whole bytes
+        of_m, of_n, of_k = launch.multiples
+        k = round_up(max(k, least_k) + rest, lcm(of_k, packing))
+        return Size(round_up(m, lcm(of_m, rows)), round_up(n, lcm(of_n, rows)), batch if kind.batched else 1, k)
+
+    depth = min(spec.depth * 4 * launch.splits, round_up(_DEEPEST, spec.depth))
+    return (
+        size(spec.tile_m + 7, spec.tile_n - 3 if spec.tile_n > 3 else 1, 2, spec.depth, 5),
+        size(round_up(spec.tile_m, 16) + 16, round_up(spec.tile_n, 16) + 16, 1, round_up(depth, 16), 16),
+    )
+
+
+def _cases(candidates: Sequence[Candidate], group: Group, turn: int, settings: Settings) -> Iterator[Case]:
+    """Bias types, activations and factor dimensions take turns, since every kernel holds the code for all."""
+    variants = list({(it.bias_type, it.activation, it.factor_dim): it for it in group.problems}.values())
+    for number, candidate in enumerate(spread(candidates, _LAUNCHES_PER_KERNEL), turn):
+        sizes = small_sizes(candidate, settings)
+        for step, size in enumerate(sizes):
+            variant = variants[(2 * number + step) % len(variants)] if variants else Problem(group.type, size)
+            members = (size, replace(size, m=sizes[1 - step].m, n=sizes[1 - step].n)) if group.type.grouped else ()
+            yield Case(candidate, replace(variant, size=size, members=members))
+
+
+def kernel_cases(config: Config, target: Target, sample: int | None) -> list[tuple[str, list[Case]]]:
+    """For each kernel that is to be checked, its group's name and its cases."""
+    found = []
+    for group in config.groups:
+        surveyed = survey(group, target)
+        if not surveyed.candidates:
+            reasons = "\n  ".join(explain_rejections(group, surveyed, target))
+            raise InputError(f"{group.name} has no valid solution for {target.name}:\n  {reasons}")
+        kernels: dict[KernelSpec, list[Candidate]] = {}
+        for candidate in surveyed.candidates:
+            kernels.setdefault(candidate.spec, []).append(candidate)
+        for turn, candidates in enumerate(spread(list(kernels.values()), sample)):
+            found.append((group.name, list(_cases(candidates, group, turn, config.settings))))
+    return found
+
+
+def _build_ahead(kernels: Sequence[tuple[str, list[Case]]], target: Target, settings: Settings) -> None:
+    """One worker has the device, so the compiles run beforehand, on every core."""
+    specs: list[KernelSpec] = []
+    for case in (case for _, cases in kernels for case in cases):
+        try:
+            specs += make_plan(case.candidate, case.problem, target, settings.limits).kernels
+        except Inapplicable:
+            continue
+    for _ in Builder(target, jobs=settings.build_jobs).build(specs):
+        pass
+
+
+def _check_kernel(worker: Worker, group: str, cases: Sequence[Case], settings: Settings) -> Outcome:
+    ran, refusal = False, ""
+    for case in cases:
+        try:
+            fault = worker.call("check", case.candidate, case.problem, settings, timeout_s=_TIMEOUT_S).fault
+        except Inapplicable as reason:
+            refusal = f"takes none of the small sizes: {reason}"
+            continue
+        except WorkerLost as lost:
+            fault = str(lost)
+        if fault:
+            return Outcome(group, case.candidate.short_name, case.problem.size.mnbk, fault)
+        ran = True
+    return Outcome(group, cases[0].candidate.short_name, fault="" if ran else refusal)
+
+
+def verify(
+    config: Config,
+    target: Target,
+    emulated: bool,
+    sample: int | None = None,
+    advance: Callable[[int, int], None] = lambda done, total: None,
+) -> list[Outcome]:
+    """One outcome for each kernel. They run in worker processes, so a fault or a hang costs only that kernel."""
+    settings = config.settings
+    kernels = kernel_cases(config, target, sample)
+    support_binaries(target, emulated)
+    if not emulated:
+        _build_ahead(kernels, target, settings)
+    jobs = settings.build_jobs if settings.build_jobs > 0 else cpu_count()
+    count = max(1, min(jobs, len(kernels))) if emulated else 1
+    idle: SimpleQueue[Worker] = SimpleQueue()
+
+    def check(kernel: tuple[str, list[Case]]) -> Outcome:
+        worker = idle.get()
+        try:
+            return _check_kernel(worker, *kernel, settings)
+        finally:
+            idle.put(worker)
+
+    outcomes = []
+    with ExitStack() as stack:
+        for _ in range(count):
+            idle.put(stack.enter_context(closing(Worker(partial(Checker, target, emulated, settings.device)))))
+        pool = ThreadPoolExecutor(count)
+        stack.callback(pool.shutdown, wait=False, cancel_futures=True)
+        for outcome in pool.map(check, kernels):
+            outcomes.append(outcome)
+            advance(len(outcomes), len(kernels))
+    return outcomes
