@@ -1,41 +1,71 @@
 """Compilers for AMD GPUs: hipcc, else a clang that knows the target, else ziglang's."""
 
+import os
+import re
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 
-from tuner.codegen.compilers.base import CommandCompiler, CompileError, output_of, zig_program
-from tuner.model.errors import ToolError
+from tuner.codegen.compilers.base import (
+    CommandCompiler,
+    CompileError,
+    PassedOver,
+    first_usable,
+    output_of,
+    zig_program,
+)
 from tuner.model.targets import Target
 
-_PROBE = 'extern "C" __attribute__((global)) void probe() {}\n'
+_CLANGS = ("amdclang++", *(f"clang++-{version}" for version in range(30, 16, -1)), "clang++")
+_ENVIRONMENT = (("HIP_PLATFORM", "amd"),)  # or hipcc hands over to nvcc, where that is installed
 
 
-def _options(target: Target) -> Iterator[tuple[tuple[str, ...], tuple[tuple[str, ...], ...]]]:
+def _probe(target: Target) -> str:
+    """A compiler may know a target's name and still lack what the kernels use."""
+    needed = sorted({"exp2f", *(instruction.builtin for instruction in target.instructions)})
+    checks = (f"#if !__has_builtin(__builtin_amdgcn_{name})\n#error it lacks {name}\n#endif\n" for name in needed)
+    return "".join(checks) + 'extern "C" __attribute__((global)) void probe() {}\n'
+
+
+def _installed(target: Target) -> Iterator[CommandCompiler]:
+    def compiler(name: str, program: tuple[str, ...], *steps: tuple[str, ...]) -> CommandCompiler:
+        return CommandCompiler(name, program, steps, (".hip", ".co"), _ENVIRONMENT)
+
+    # Version 5 code objects load on older runtimes too. Without a compilation unit's id, builds are repeatable.
     flags = (
         *("-nogpuinc", "-nogpulib", "--no-gpu-bundle-output", "-mcode-object-version=5", "-fuse-cuid=none"),
         *("-O3", "-std=c++17", "-fno-strict-aliasing", "-w", f"--offload-arch={target.name}", "kernel.hip"),
     )
     device_only = ("-x", "hip", "--cuda-device-only", *flags)
-    if shutil.which("hipcc"):
-        yield ("hipcc",), (("--genco", *flags, "-o", "kernel.co"),)
-    for name in ("amdclang++", *(f"clang++-{version}" for version in range(30, 16, -1)), "clang++"):
-        if shutil.which(name):
-            yield (name,), ((*device_only, "-o", "kernel.co"),)
+    path = os.pathsep.join((*os.get_exec_path(), f"{os.environ.get('ROCM_PATH') or '/opt/rocm'}/bin"))
+    if program := shutil.which("hipcc", path=path):
+        yield compiler("hipcc", (program,), ("--genco", *flags, "-o", "kernel.co"))
+    for name in _CLANGS:
+        if program := shutil.which(name, path=path):
+            yield compiler(name, (program,), (*device_only, "-o", "kernel.co"))
     if zig := zig_program():
         assemble = ("clang", "-target", "amdgcn-amd-amdhsa", f"-mcpu={target.name}", "-c", "kernel.s", "-o", "kernel.o")
         link = ("ld.lld", "-shared", "kernel.o", "-o", "kernel.co")
-        yield zig, (("clang", *device_only, "-S", "-o", "kernel.s"), assemble, link)
+        yield compiler("ziglang", zig, ("clang", *device_only, "-S", "-o", "kernel.s"), assemble, link)
+
+
+def _tried(compiler: CommandCompiler, target: Target) -> CommandCompiler | PassedOver:
+    try:
+        compiler.compile(_probe(target))
+    except CompileError as error:
+        complaint = re.search(r"error: (.*)", str(error))
+        detail = complaint[1] if complaint else str(error).strip().splitlines()[-1]
+        return PassedOver(compiler.name, f"it cannot build for {target.name} ({detail})")
+    asked = (*compiler.program, *["clang"] * (compiler.name == "ziglang"), "--version")
+    versions = [line.strip() for line in (output_of(asked, _ENVIRONMENT) or "").splitlines() if "version" in line]
+    return replace(compiler, name=f"{compiler.name} ({', '.join(versions)})")
+
+
+def amd_compilers(target: Target) -> Iterator[CommandCompiler | PassedOver]:
+    """In order of preference. Each is tried only when it is asked for."""
+    return (_tried(compiler, target) for compiler in _installed(target))
 
 
 def find_amd_compiler(target: Target) -> CommandCompiler:
-    for program, steps in _options(target):
-        version = output_of([*program, *(("clang",) if len(program) > 1 else ()), "--version"]) or program[0]
-        compiler = CommandCompiler(version.splitlines()[0], program, steps, (".hip", ".co"), (("HIP_PLATFORM", "amd"),))
-        try:
-            compiler.compile(_PROBE)
-        except CompileError:
-            continue
-        return compiler
-    raise ToolError(
-        f"no compiler here knows {target.name}: install ROCm's hipcc, or the `toolchain` extra of gemm-tuner"
-    )
+    complaint = f"no compiler here knows {target.name}: install ROCm's hipcc, or the `toolchain` extra of gemm-tuner"
+    return first_usable(amd_compilers(target), complaint)

@@ -71,6 +71,8 @@ class CommandCompiler:
             )
         except subprocess.TimeoutExpired:
             raise CompileError(f"{' '.join(command)}\ndid not end in {COMPILE_TIMEOUT_S} s") from None
+        except OSError as error:
+            raise CompileError(f"{' '.join(command)}\n{error}") from None
         if done.returncode:
             raise CompileError(f"{' '.join(command)}\n{done.stdout}{done.stderr}")
 
@@ -95,10 +97,18 @@ def first_usable(options: Iterable[CommandCompiler | PassedOver], complaint: str
     raise ToolError(complaint + "".join(reasons))
 
 
-def output_of(command: Sequence[str]) -> str | None:
+def output_of(command: Sequence[str], environment: Iterable[tuple[str, str]] = ()) -> str | None:
     """What a tool prints, or None if it does not run."""
     try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=60)
+        done = subprocess.run(
+            command,
+            env=os.environ | dict(environment),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=60,
+        )
     except (OSError, subprocess.TimeoutExpired):
         return None
     return None if done.returncode else done.stdout

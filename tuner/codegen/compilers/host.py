@@ -6,6 +6,7 @@ import shlex
 import shutil
 from collections.abc import Iterator
 from functools import cache
+from pathlib import Path
 
 from tuner.codegen.compilers.base import CommandCompiler, PassedOver, first_usable, output_of, zig_program
 from tuner.model.canonical import digest
@@ -26,6 +27,8 @@ def is_zig(compiler: CommandCompiler) -> bool:
 
 def host_compiler(program: tuple[str, ...]) -> CommandCompiler | PassedOver:
     zig = program == zig_program()
+    if os.sep in program[0] and not zig:  # compiles run in a scratch folder
+        program = (str(Path(program[0]).absolute()), *program[1:])
     driver = (*program, "clang") if zig else program
     version = output_of([*driver, "--version"])
     macros = version and output_of([*driver, "-x", "c++", "-std=c++17", _NATIVE, "-dM", "-E", "-"])
@@ -40,8 +43,8 @@ def host_compiler(program: tuple[str, ...]) -> CommandCompiler | PassedOver:
 
 
 def host_compilers() -> Iterator[CommandCompiler | PassedOver]:
-    if chosen := os.environ.get("CXX"):
-        yield host_compiler(tuple(shlex.split(chosen)))
+    if chosen := os.environ.get("CXX", "").split():
+        yield host_compiler(tuple(chosen))
     yield from (host_compiler((name,)) for name in ("c++", "g++", "clang++") if shutil.which(name))
     if zig := zig_program():
         yield host_compiler(zig)
