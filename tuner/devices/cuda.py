@@ -8,7 +8,6 @@ from typing import Any
 from cuda.bindings import driver
 
 from tuner.devices.protocol import DeviceInfo
-from tuner.model.dtypes import DataType
 from tuner.model.errors import DeviceError, DeviceMemoryError, ToolError
 from tuner.model.launch import Binary, Geometry, TensorMap
 from tuner.model.targets import TARGETS, Target
@@ -202,8 +201,7 @@ class CudaDevice:
         call(driver.cuModuleUnload, kernel.module)
 
     def encode(self, description: TensorMap, address: int) -> bytes:
-        # TMA only moves bytes, but for rounding floats to tf32 on the way.
-        element = "TFLOAT32" if description.dtype is DataType.XF32 else f"UINT{description.dtype.bits}"
+        element = f"UINT{description.dtype.bits}"  # TMA only moves them
         swizzle = f"{description.swizzle}B" if description.swizzle else "NONE"
         encoded = call(
             driver.cuTensorMapEncodeTiled,

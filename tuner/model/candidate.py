@@ -6,9 +6,10 @@ from tuner.model.names import problem_type_name
 from tuner.model.parameters import PARAMETERS, Value
 from tuner.model.solution import Solution
 from tuner.model.specs.cpu import CpuSpec
+from tuner.model.specs.hopper import HopperSpec
 from tuner.model.specs.tiled import TiledSpec
 
-FamilySpec = TiledSpec | CpuSpec
+FamilySpec = TiledSpec | HopperSpec | CpuSpec
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class LaunchValues:
     stream_k: int = 0
     persistent: bool = False
     early_prefetch: int = 0
+    streaming: int = 0  # bits for A, B, C and D: first to leave the cache
     multiples: tuple[int, int, int] = (1, 1, 1)  # that M, N and K must be
 
 

@@ -7,12 +7,16 @@ from tuner.model.candidate import Candidate
 from tuner.model.problem import Problem
 from tuner.model.settings import Limits
 from tuner.model.targets import Target
-from tuner.runtime.families import cpu, tiled
+from tuner.runtime.families import cpu, hopper, tiled
 from tuner.runtime.gemm_call import GemmCall
 from tuner.runtime.plan import Inapplicable, Plan, Step
 from tuner.runtime.support_steps import steps_after, steps_before
 
-_FAMILIES: dict[str, Callable[[Any, GemmCall], list[Step]]] = {"cpu": cpu.steps, "tiled": tiled.steps}
+_FAMILIES: dict[str, Callable[[Any, GemmCall], list[Step]]] = {
+    "cpu": cpu.steps,
+    "tiled": tiled.steps,
+    "hopper": hopper.steps,
+}
 
 
 def _check_conditions(candidate: Candidate, problem: Problem, limits: Limits) -> None:

@@ -8,13 +8,15 @@ from tuner.model.config import Group
 from tuner.model.problem import Problem
 from tuner.model.solution import Solution
 from tuner.model.targets import Target
-from tuner.space.auto import cpu, tiled
+from tuner.space.auto import cpu, hopper, tiled
 from tuner.space.families import resolve
 from tuner.space.grid import Grid
 from tuner.space.rules import Rejected
 
 
 def propose(problem: Problem, target: Target) -> Iterator[Solution]:
+    if target.wgmma:
+        yield from hopper.propose(problem, target)
     yield from (cpu if target.dialect == "host" else tiled).propose(problem, target)
 
 

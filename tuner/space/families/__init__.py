@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from tuner.model.candidate import Candidate
 from tuner.model.problem import ProblemType
 from tuner.model.solution import Solution
+from tuner.model.specs.hopper import SLAB
 from tuner.model.targets import Target
-from tuner.space.families import cpu, tiled
+from tuner.space.families import cpu, hopper, tiled
 
 
 @dataclass(frozen=True)
@@ -16,11 +17,13 @@ class Family:
     resolve: Callable[[Solution, ProblemType, Target], Candidate]  # raises Rejected
 
 
-CPU, TILED = Family(cpu.READS, cpu.resolve), Family(tiled.READS, tiled.resolve)
+CPU, TILED, HOPPER = (Family(module.READS, module.resolve) for module in (cpu, tiled, hopper))
 
 
 def family_for(instruction: tuple[int, ...], target: Target) -> Family:
-    return CPU if target.dialect == "host" else TILED
+    if target.dialect == "host":
+        return CPU
+    return HOPPER if target.wgmma and instruction[:1] == (SLAB,) else TILED
 
 
 def resolve(solution: Solution, kind: ProblemType, target: Target) -> Candidate:

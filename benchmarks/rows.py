@@ -1,0 +1,65 @@
+"""A suite file: one GEMM a row, in Tensile's column-major terms."""
+
+import csv
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from tuner.model.activations import Activation
+from tuner.model.dtypes import DataType
+from tuner.model.errors import InputError
+from tuner.model.problem import Operand, Problem, ProblemType, Size
+from tuner.model.settings import Fills, Settings, Timing
+
+ROTATING_BYTES = 256 << 20
+_TYPES = {dtype.code.upper(): dtype for dtype in DataType}
+_ACTIVATIONS = {str(activation): activation for activation in Activation}
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    problem: Problem
+    beta: float
+
+    @property
+    def settings(self) -> Settings:
+        """Standard-normal data, rotated over more than the cache."""
+        fills = Fills("norm_dist", "norm_dist", "norm_dist", bias="norm_dist", alpha_value=1, beta_value=self.beta)
+        return Settings(fills, Timing(rotating_bytes=ROTATING_BYTES))
+
+
+def _operand(multiplier: DataType, k_contiguous: bool) -> Operand:
+    return Operand(DataType.F32 if multiplier is DataType.XF32 else multiplier, multiplier, k_contiguous)
+
+
+def _row(cells: Mapping[str, str]) -> Row:
+    a, b, d = (_TYPES[cells[name].upper()] for name in "abd")
+    trans_a, trans_b = ({"N": False, "T": True}[letter] for letter in cells["trans"].upper())
+    parts = set(cells["epilogue"].lower().split("+"))
+    activation = next((_ACTIVATIONS[part] for part in parts - {"scale", "bias", "none"}), Activation.NONE)
+    bias_type = (DataType.BF16 if d is DataType.F32 else d) if "bias" in parts else None
+    kind = ProblemType(
+        _operand(a, trans_a),
+        _operand(b, not trans_b),
+        d,
+        d if d in (DataType.F64, DataType.I32) else DataType.F32,
+        high_precision=a.bits < 32,
+        bias=int("bias" in parts),
+        bias_types=(bias_type,) if bias_type else (),
+        scale_ab="scalar" if "scale" in parts else "",
+        activation_set="none" if activation is Activation.NONE else "hipblaslt_all",
+    )
+    m, n, batch, k = (int(cells[name]) for name in ("m", "n", "batch", "k"))
+    return Row(cells["name"], Problem(kind, Size(m, n, batch, k), bias_type, activation), float(cells["beta"]))
+
+
+def read_rows(path: Path) -> list[Row]:
+    with path.open(encoding="utf-8-sig", newline="") as stream:
+        reader, rows = csv.DictReader(stream, restval=""), []
+        for cells in reader:
+            try:
+                rows.append(_row({name: str(text).strip() for name, text in cells.items()}))
+            except (KeyError, ValueError) as error:
+                raise InputError(f"{path}:{reader.line_num}: missing column or unknown value {error}") from None
+    return rows

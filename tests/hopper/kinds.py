@@ -1,0 +1,55 @@
+"""One small case for each kind of `hopper` kernel."""
+
+from tuner.model.activations import Activation
+from tuner.model.dtypes import DataType as T
+from tuner.model.problem import Operand, Problem, ProblemType, Size
+from tuner.model.solution import Solution
+
+
+def case(instruction, size=(392, 296, 2, 456), trans="TN", a=T.BF16, b=None, dest=None, fused=None, **values):
+    width, slabs, slices, along_x, along_y = instruction
+    stored = [T.F32 if dtype is T.XF32 else dtype for dtype in (a, b or a)]
+    extras = {"bias": 1, "bias_types": (T.F32, T.BF16), "scale_ab": "scalar", "activation_set": "hipblaslt_all"}
+    kind = ProblemType(
+        Operand(stored[0], a, trans[0] == "T"),
+        Operand(stored[1], b or a, trans[1] == "N"),
+        dest or stored[0],
+        T.I32 if a is T.I8 else T.F32,
+        **(extras if fused else {}),
+    )
+    problem = Problem(kind, Size(*size), T.BF16 if fused else None, fused or Activation.NONE)
+    return problem, Solution({"MatrixInstruction": (64, width, 16, 1, 1, slabs, slices, along_x, along_y), **values})
+
+
+MANY_TILES = (2312, 2184, 1, 328)
+FP8 = {"a": T.E4M3, "b": T.E5M2, "size": (400, 296, 2, 656)}
+KINDS = {
+    "one_consumer": case((64, 1, 1, 1, 1)),
+    "cooperative": case((256, 1, 1, 2, 1), MANY_TILES),
+    "three_consumers": case((200, 1, 1, 3, 1), a=T.F16),
+    "slabs_and_slices": case((40, 2, 2, 1, 2), DepthU=128),
+    "short_depth": case((128, 1, 1, 2, 1), DepthU=32),
+    "ping_pong": case((128, 1, 1, 1, 1), MANY_TILES, PingPong=True, fused=Activation.GELU),
+    "two_blocks": case((64, 1, 1, 2, 1), MANY_TILES, BlocksPerUnit=2, EarlyPrefetch=4, NonTemporalA=4),
+    "swapped": case((192, 1, 1, 2, 1), SwapOperands=True, fused=Activation.RELU),
+    "swapped_narrow": case((24, 1, 1, 1, 1), SwapOperands=True),
+    "swapped_f32": case((96, 1, 1, 2, 1), SwapOperands=True, dest=T.F32),
+    "rows_contiguous": case((256, 1, 1, 2, 1), trans="NT", ClusterShape=(2, 1, 1)),
+    "rows_contiguous_64_bytes": case((96, 2, 1, 1, 1), trans="NT"),
+    "rows_contiguous_32_bytes": case((48, 1, 1, 1, 1), trans="TT"),
+    "multicast": case((128, 1, 1, 2, 1), MANY_TILES, ClusterShape=(2, 2, 1)),
+    "multicast_ping_pong": case((128, 2, 1, 1, 1), MANY_TILES, ClusterShape=(1, 2, 1), PingPong=True),
+    "stream_k": case((128, 1, 1, 2, 1), MANY_TILES, StreamK=2, ClusterShape=(2, 1, 1)),
+    "stream_k_few_tiles": case((64, 1, 1, 1, 1), (200, 64, 1, 4104), StreamK=1),
+    "split_k": case((128, 1, 1, 2, 1), GlobalSplitU=3, fused=Activation.RELU),
+    "cluster_split": case((16, 1, 1, 1, 1), (1000, 11, 1, 1096), ClusterShape=(1, 1, 3)),
+    "cluster_split_wide": case((128, 1, 1, 2, 1), (264, 200, 1, 1096), ClusterShape=(1, 1, 8), dest=T.F32),
+    "unaligned": case((64, 1, 1, 2, 1), (255, 257, 2, 259), trans="NN", a=T.F16),
+    "fp8": case((128, 1, 1, 2, 1), **FP8, dest=T.F32, fused=Activation.RELU, StoreStages=12),
+    "fp8_two_runs": case((128, 2, 1, 2, 1), **FP8, dest=T.F32, Stages=3, StoreStages=2),
+    "fp8_out": case((64, 1, 1, 1, 1), **FP8, dest=T.E4M3),
+    "fp8_transposed": case((128, 1, 1, 2, 1), (400, 135, 2, 650), "NT", T.E4M3, T.E5M2, T.BF16),
+    "fnuz": case((128, 1, 1, 2, 1), (400, 135, 2, 650), "TT", T.E4M3FNUZ, T.E5M2FNUZ, T.F32),
+    "tf32": case((128, 1, 1, 2, 1), trans="NN", a=T.XF32),
+    "int8": case((128, 1, 1, 2, 1), (400, 296, 2, 656), a=T.I8, dest=T.I32),
+}

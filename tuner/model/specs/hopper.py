@@ -1,0 +1,230 @@
+"""The `hopper` family: TMA feeds a queue of stages, and warpgroups multiply them with `wgmma`.
+
+`wgmma` multiplies 64 rows of X by `width` rows of Y. X is A and Y is B, unless the operands are swapped.
+"""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Literal
+
+from tuner.model.arguments import Struct, fields, gemm_arguments
+from tuner.model.dtypes import DataType
+from tuner.model.integers import ceil_div, round_up
+from tuner.model.problem import ProblemType, Side
+from tuner.model.specs.base import GemmSpec, KernelSpec
+from tuner.model.targets import Target
+
+SLAB = 64  # rows of X in one instruction
+STEP_BYTES = 32  # of K in one instruction
+WARPGROUP = 128
+PROMOTION_DEPTH = 128  # 8-bit floats are summed this far in the tensor core, and from there on in f32
+BARRIER_BYTES = 1024
+_SWIZZLE_ALIGNMENT = 1024
+_LONGEST_BOX = 256
+_STORE_BUFFER_BYTES = 8192
+
+
+def cluster_capacity(target: Target, size: int) -> int:
+    """Clusters of `size` blocks that run at once. Without a device to ask, those beyond a pair lose a few units."""
+    if size <= len(target.cluster_capacity):
+        return target.cluster_capacity[size - 1]
+    return max(1, (target.compute_units if size <= 2 else target.compute_units * 10 // 11) // size)
+
+
+@dataclass(frozen=True)
+class SharedTile:
+    """An operand's part of a stage: panels of swizzled lines, which run along K or along the rows."""
+
+    dtype: DataType
+    rows: int
+    depth: int
+    k_major: bool
+    line_bytes: int
+    sharers: int = 1  # blocks of a cluster that need this tile; each loads a part of every panel for all
+
+    @property
+    def line(self) -> int:
+        return self.line_bytes // self.dtype.bytes()
+
+    @property
+    def lines(self) -> int:
+        return self.rows if self.k_major else self.depth
+
+    @property
+    def panels(self) -> int:
+        return (self.depth if self.k_major else self.rows) // self.line
+
+    @property
+    def box_lines(self) -> int:
+        """Of one TMA copy, in whole swizzle patterns of 8 lines; 0 where the sharers cannot divide them."""
+        own, rest = divmod(self.lines, self.sharers)
+        return 0 if rest else next((n for n in range(min(own, _LONGEST_BOX) // 8 * 8, 0, -8) if own % n == 0), 0)
+
+    @property
+    def bytes(self) -> int:
+        return self.panels * self.lines * self.line_bytes
+
+    @property
+    def padded_bytes(self) -> int:
+        return round_up(self.bytes, _SWIZZLE_ALIGNMENT)
+
+
+@dataclass(frozen=True)
+class RepackSpec(KernelSpec):
+    """Copies operands that TMA or `wgmma` cannot take as they are stored. None leaves one alone."""
+
+    tag = "repack"
+    template = "hopper/repack.cpp.j2"
+
+    type: ProblemType
+    a: tuple[DataType, bool] | None  # the copy's type, and whether K is contiguous in it
+    b: tuple[DataType, bool] | None
+
+    def patch(self, side: Side) -> tuple[int, int]:
+        """What one thread moves: this many adjacent elements of this many stored lines."""
+        dtype, k_major = getattr(self, side)
+        run = 16 // dtype.bytes()
+        return (run, 2) if k_major == self.type.operand(side).k_contiguous else (4, run)
+
+    @property
+    def arguments(self) -> Struct:
+        gemm = gemm_arguments(self.type.scalar)
+        copy = Struct("Copy", (*fields("pointer", "data"), *fields("i64", "ld stride"), *fields("i32", "blocks")))
+        return Struct("Repack", (*fields(gemm, "gemm"), *fields(copy, "a b")))
+
+
+@cache
+def _arguments(scalar: DataType) -> Struct:
+    return Struct(
+        "Hopper",
+        (
+            *fields("tensor_map", "map_a map_b map_c map_d"),
+            *fields(gemm_arguments(scalar), "gemm"),
+            *fields("i32", "whole_items shared_steps sharing_units early_prefetch streaming"),
+        ),
+    )
+
+
+@dataclass(frozen=True)
+class HopperSpec(GemmSpec):
+    tag = "hopper"
+    template = "hopper/gemm.cpp.j2"
+
+    a: SharedTile
+    b: SharedTile
+    width: int
+    slabs: int  # a consumer's instructions along X
+    slices: int  # and along Y
+    team: tuple[int, int]  # the consumer warpgroups that share a tile, along X and Y
+    stages: int
+    output: Literal["tma", "direct", "partials"]
+    store_stages: int = 0
+    teams: int = 1  # 2 is ping-pong
+    swapped: bool = False
+    cluster: tuple[int, int, int] = (1, 1, 1)  # along M, N and K
+    stream_k: bool = False
+    blocks_per_unit: int = 1
+
+    @property
+    def arguments(self) -> Struct:
+        return _arguments(self.type.scalar)
+
+    def tile(self, side: Side) -> SharedTile:
+        return self.a if side == "a" else self.b
+
+    @property
+    def promotes(self) -> bool:
+        return self.a.dtype.is_narrow_float and not self.type.fast_accumulation
+
+    @property
+    def short_sum(self) -> int:
+        return PROMOTION_DEPTH if self.promotes else -1 if self.a.dtype.is_narrow_float else 0
+
+    @property
+    def cluster_size(self) -> int:
+        return self.cluster[0] * self.cluster[1] * self.cluster[2]
+
+    @property
+    def team_size(self) -> int:
+        return self.team[0] * self.team[1]
+
+    @property
+    def consumers(self) -> int:
+        return self.teams * self.team_size
+
+    @property
+    def columns(self) -> int:
+        """A consumer's extent along Y."""
+        return self.slices * self.width
+
+    # The epilogue takes a slab in pieces of `piece` columns. For TMA, a few pieces fill one store buffer.
+
+    @cached_property
+    def piece(self) -> int:
+        if self.output != "tma":
+            options: tuple[int, ...] = (16, 8) if self.cluster[2] == 1 or self.columns >= 16 * self.cluster[2] else (8,)
+        elif self.swapped:  # a piece is then one swizzled line wide
+            options = tuple(n for n in (64, 32, 16, 8) if self.type.dest.bytes(n) <= 128)
+        else:
+            options = (32, 40, 24, 16, 8)
+        return next(n for n in options if self.columns % n == 0)
+
+    @property
+    def pieces(self) -> int:
+        return self.columns // self.piece
+
+    @property
+    def store_box(self) -> tuple[int, int]:
+        """Along M and N."""
+        return (self.piece, SLAB) if self.swapped else (min(SLAB, 128 // self.type.dest.bytes()), self.piece)
+
+    @property
+    def pieces_per_buffer(self) -> int:
+        return max(1, min(self.pieces, _STORE_BUFFER_BYTES // self.type.dest.bytes(SLAB * self.piece)))
+
+    @property
+    def buffers_per_tile(self) -> int:
+        return self.slabs * ceil_div(self.pieces, self.pieces_per_buffer)
+
+    @property
+    def buffer_bytes(self) -> int:
+        return round_up(self.type.dest.bytes(SLAB * self.piece * self.pieces_per_buffer), _SWIZZLE_ALIGNMENT)
+
+    @property
+    def stage_bytes(self) -> int:
+        return self.a.padded_bytes + self.b.padded_bytes
+
+    @property
+    def output_bytes(self) -> int:
+        """One consumer's store buffers or, in a cluster that splits K, its room for the other blocks' sums."""
+        split = self.cluster[2]
+        inbox = ceil_div(self.slabs * self.pieces, split) * (split - 1) * SLAB * self.piece * 4
+        return inbox + self.store_stages * self.buffer_bytes
+
+    @property
+    def lds_bytes(self) -> int:
+        return self.stages * self.stage_bytes + self.consumers * self.output_bytes + BARRIER_BYTES
+
+    @property
+    def sum_registers(self) -> int:
+        return (self.slabs * self.columns + self.promotes * self.width) // 2
+
+    @property
+    def launch_registers(self) -> int:
+        """A lane's, while every warpgroup has the same number."""
+        return min(255, 65536 // (WARPGROUP * (self.consumers + 1) * self.blocks_per_unit) // 8 * 8)
+
+    @property
+    def moved_registers(self) -> tuple[int, int] | None:
+        """The producer's and each consumer's, where the consumers need the producer's share."""
+        if self.launch_registers >= min(self.sum_registers + 96, 255):
+            return None
+        pool = self.launch_registers * (self.consumers + 1)
+        producer = 24 if (pool - 40) // self.consumers // 8 * 8 < self.sum_registers + 40 else 40
+        consumer = min(240, (pool - producer) // self.consumers // 8 * 8)
+        return min(pool - consumer * self.consumers, self.launch_registers), consumer
+
+    @property
+    def threads(self) -> int:
+        """The producer is one warp, but only a whole warpgroup can give registers away."""
+        return WARPGROUP * self.consumers + (WARPGROUP if self.moved_registers else 32)

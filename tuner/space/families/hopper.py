@@ -1,0 +1,194 @@
+"""A solution as a `hopper` kernel, and the rules that drop one."""
+
+from dataclasses import replace
+from functools import cache
+
+from tuner.model.candidate import Candidate
+from tuner.model.dtypes import DataType
+from tuner.model.integers import power_of_two_dividing
+from tuner.model.problem import Operand, ProblemType
+from tuner.model.solution import Solution
+from tuner.model.specs.hopper import BARRIER_BYTES, SLAB, STEP_BYTES, HopperSpec, SharedTile
+from tuner.model.targets import Target
+from tuner.space.rules import Rejected, enforce
+from tuner.space.tiling import LAUNCH_PARAMETERS, common_launch
+
+_STREAMED = ("NonTemporalA", "NonTemporalB", "NonTemporalC", "NonTemporalD")
+_OWN = ("Stages", "PingPong", "SwapOperands", "ClusterShape", "Persistent", "BlocksPerUnit", "StoreStages")
+READS = frozenset(("MatrixInstruction", "DepthU", "StreamK", "EarlyPrefetch", *_OWN, *_STREAMED, *LAUNCH_PARAMETERS))
+
+T = DataType
+_EIGHT_BIT = (T.E4M3, T.E5M2)
+_MOST_STAGES = 32
+_RESERVED_BYTES = 1024  # of a multiprocessor's shared memory, by the driver, for each block
+
+
+@cache
+def instruction_types(kind: ProblemType) -> tuple[DataType, DataType]:
+    """What `wgmma` multiplies. Other narrow floats, FNUZ among them, widen exactly to f16. Raises Rejected."""
+    a, b = kind.a.multiplier, kind.b.multiplier
+    forms = {
+        "grouped GEMMs": kind.grouped,
+        "pointer-array batches": kind.pointer_batched,
+        "sparse operands": kind.a.sparse or kind.b.sparse,
+        "block scales": kind.a.scale_block or kind.b.scale_block,
+        "stochastic rounding": kind.rounds_stochastically,
+    }
+    if lacks := next((name for name, used in forms.items() if used), None):
+        raise Rejected("hopper_lacks_form", f"the hopper family has no {lacks}; use an instruction with M below 64")
+    if (a is b and a in (T.F16, T.BF16, T.XF32, T.I8)) or (a in _EIGHT_BIT and b in _EIGHT_BIT):
+        return a, b
+    if all(t.is_narrow_float or t is T.F16 for t in (a, b)):
+        return T.F16, T.F16
+    raise Rejected("hopper_lacks_type", f"wgmma does not multiply {a} by {b}; use an instruction with M below 64")
+
+
+def is_k_major(operand: Operand, dtype: DataType) -> bool:
+    """Only 16-bit types may have their rows along the lines. Any other is transposed by a repack."""
+    return operand.k_contiguous or dtype.bits != 16
+
+
+def _shared_tile(operand: Operand, dtype: DataType, rows: int, width: int, depth: int, sharers: int) -> SharedTile:
+    k_major = is_k_major(operand, dtype)
+    line_bytes = power_of_two_dividing(dtype.bytes(depth if k_major else width), 128)
+    return SharedTile(dtype, rows, depth, k_major, line_bytes, sharers)
+
+
+def width_not_an_instruction(spec: HopperSpec, target: Target) -> str | None:
+    step = 16 if spec.a.dtype.is_integer and spec.width > 32 else 8
+    return (
+        f"wgmma's N is a multiple of {step} up to 256, not {spec.width}"
+        if spec.width % step or spec.width > 256
+        else None
+    )
+
+
+def depth_below_instruction(spec: HopperSpec, target: Target) -> str | None:
+    size = spec.a.dtype.bytes(spec.depth)
+    if size % STEP_BYTES or (spec.promotes and size > 128 and size % 128):
+        return f"DepthU {spec.depth} is not a whole number of instructions and promotions"
+    return None
+
+
+def tile_not_loadable(spec: HopperSpec, target: Target) -> str | None:
+    if any(tile.line_bytes < 32 for tile in (spec.a, spec.b)):
+        return f"an operand stored along its rows needs a width that 16 divides, not {spec.width}"
+    return None if spec.a.box_lines and spec.b.box_lines else "the cluster cannot share a tile in parts of 8 lines"
+
+
+def too_many_warps(spec: HopperSpec, target: Target) -> str | None:
+    return f"{spec.consumers} consumer warpgroups; at most 4 fit" if spec.consumers > 4 else None
+
+
+def cluster_not_launchable(spec: HopperSpec, target: Target) -> str | None:
+    if spec.cluster_size > 8:
+        return f"a cluster has at most 8 blocks, not {spec.cluster_size}"
+    if spec.cluster[2] > 1 and (spec.cluster_size > spec.cluster[2] or spec.teams > 1):
+        return "a cluster that splits K has no multicast and no ping-pong"
+    return None
+
+
+def register_overflow(spec: HopperSpec, target: Target) -> str | None:
+    room = spec.moved_registers[1] if spec.moved_registers else spec.launch_registers
+    return (
+        f"a lane's sums take {spec.sum_registers} of its {room} registers" if spec.sum_registers + 32 > room else None
+    )
+
+
+def _lds_room(spec: HopperSpec, target: Target) -> int:
+    return (target.lds_bytes + _RESERVED_BYTES) // spec.blocks_per_unit - _RESERVED_BYTES
+
+
+def lds_overflow(spec: HopperSpec, target: Target) -> str | None:
+    room = _lds_room(spec, target)
+    return f"needs {spec.lds_bytes} bytes of shared memory, and a block has {room}" if spec.lds_bytes > room else None
+
+
+_SHAPE_RULES = (
+    width_not_an_instruction,
+    depth_below_instruction,
+    tile_not_loadable,
+    too_many_warps,
+    cluster_not_launchable,
+)
+
+
+def _with_buffers(spec: HopperSpec, stages: int, store_stages: int, target: Target) -> HopperSpec:
+    """What is automatic takes the room that is left: stages first, then store buffers."""
+    fills = spec.buffers_per_tile if spec.output == "tma" else 0
+    if fills and spec.type.dest.bytes(spec.store_box[0]) < 16:
+        spec, fills = replace(spec, output="direct"), 0
+    buffers = min(max(store_stages, 2), fills)
+    room = _lds_room(spec, target) - BARRIER_BYTES - spec.consumers * (spec.output_bytes + buffers * spec.buffer_bytes)
+    stages = stages if stages > 0 else max(2, min(room // spec.stage_bytes, _MOST_STAGES))
+    if store_stages < 0 and fills:
+        spare = max(0, room - stages * spec.stage_bytes) // (spec.consumers * spec.buffer_bytes)
+        buffers = min(buffers + spare, fills, 12)
+    return replace(spec, stages=stages, store_stages=min(buffers, 12))
+
+
+def _spec(solution: Solution, kind: ProblemType, target: Target) -> HopperSpec:
+    named = solution.items("MatrixInstruction")
+    width, (slabs, slices, along_x, along_y) = named[1], named[5:] or (1, 1, 1, 1)
+    a_type, b_type = instruction_types(kind)
+    depth = solution.integer("DepthU") if solution.integer("DepthU") > 0 else 128 // a_type.bytes()
+    swapped, (cluster_m, cluster_n, cluster_k) = solution.flag("SwapOperands"), solution.items("ClusterShape")
+    x, y = (SLAB * slabs * along_x, SLAB), (width * slices * along_y, width)
+    m, n = (y, x) if swapped else (x, y)
+    split, stream_k = solution.integer("GlobalSplitU") > 1, solution.flag("StreamK")
+    if split + stream_k + (cluster_k > 1) > 1:
+        raise Rejected("k_split_twice", "GlobalSplitU, StreamK and a cluster along K exclude each other")
+    direct = cluster_k > 1 or solution.integer("StoreStages") == 0
+    spec = HopperSpec(
+        kind,
+        m[0],
+        n[0],
+        depth,
+        a=_shared_tile(kind.a, a_type, *m, depth, cluster_n),
+        b=_shared_tile(kind.b, b_type, *n, depth, cluster_m),
+        width=width,
+        slabs=slabs,
+        slices=slices,
+        team=(along_x, along_y),
+        stages=2,
+        output="partials" if split else "direct" if direct else "tma",
+        teams=2 if solution.flag("PingPong") else 1,
+        swapped=swapped,
+        cluster=(cluster_m, cluster_n, cluster_k),
+        stream_k=stream_k,
+        blocks_per_unit=solution.integer("BlocksPerUnit"),
+    )
+    enforce(_SHAPE_RULES, spec, target)
+    spec = _with_buffers(spec, solution.integer("Stages"), solution.integer("StoreStages"), target)
+    enforce((register_overflow, lds_overflow), spec, target)
+    return spec
+
+
+def resolve(solution: Solution, kind: ProblemType, target: Target) -> Candidate:
+    spec = _spec(solution, kind, target)
+    launch, resolved = common_launch(solution)
+    streamed = {name: solution.integer(name) & 4 for name in _STREAMED}
+    if spec.output != "tma":
+        streamed |= {"NonTemporalC": 0, "NonTemporalD": 0}
+    launch = replace(
+        launch,
+        stream_k=min(solution.integer("StreamK"), 2),
+        persistent=spec.stream_k or (solution.flag("Persistent") and spec.cluster[2] == 1),
+        early_prefetch=solution.integer("EarlyPrefetch"),
+        streaming=sum(bool(bits) << index for index, bits in enumerate(streamed.values())),
+    )
+    k = STEP_BYTES // spec.a.dtype.bytes()
+    resolved |= streamed | {
+        "MatrixInstruction": (SLAB, spec.width, k, 1, 1, spec.slabs, spec.slices, *spec.team),
+        "DepthU": spec.depth,
+        "Stages": spec.stages,
+        "StoreStages": spec.store_stages,
+        "PingPong": spec.teams > 1,
+        "SwapOperands": spec.swapped,
+        "ClusterShape": spec.cluster,
+        "BlocksPerUnit": spec.blocks_per_unit,
+        "StreamK": launch.stream_k,
+        "Persistent": launch.persistent,
+        "EarlyPrefetch": launch.early_prefetch,
+    }
+    return Candidate(spec, launch, solution, Solution(resolved))
