@@ -92,7 +92,7 @@ def shape_us(shape: Shape, problem: Problem, target: Target, element: int, promo
     elif shape.splits > 1:
         extra = _EXTRA_KERNEL + 8 * outputs * shape.splits / _L2_RATE
     moved = size.batch * (kind.a.storage.bytes(size.m * size.k) + kind.b.storage.bytes(size.n * size.k))
-    moved += kind.dest.bytes(outputs)
+    moved += kind.dest.bytes(outputs) * (1 + kind.use_beta)
     dram = moved / (target.bandwidth_gb_s * _DRAM_SHARE * 1e3) * _CLOCK_MHZ
     return (_LAUNCH + _soft_max(clocks, dram, power=3) + extra) / _CLOCK_MHZ
 
