@@ -53,7 +53,7 @@ def _tried(compiler: CommandCompiler, target: Target) -> CommandCompiler | Passe
     try:
         compiler.compile(_probe(target))
     except CompileError as error:
-        complaint = re.search(r"error: (.*)", str(error))
+        complaint = re.search(r"error: ([^;\n]*)", str(error))
         detail = complaint[1] if complaint else str(error).strip().splitlines()[-1]
         return PassedOver(compiler.name, f"it cannot build for {target.name} ({detail})")
     asked = (*compiler.program, *["clang"] * (compiler.name == "ziglang"), "--version")
