@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tuner.model.candidate import Candidate
+from tuner.model.dtypes import DataType
 from tuner.model.problem import Problem
 from tuner.model.settings import Limits
 from tuner.model.targets import Target
@@ -26,6 +27,8 @@ def _check_conditions(candidate: Candidate, problem: Problem, limits: Limits) ->
         raise Inapplicable(f"the activation {problem.activation} is not in the ActivationType {kind.activation_set}")
     if kind.bias and problem.bias_type and problem.bias_type not in kind.bias_types:
         raise Inapplicable(f"the bias type {problem.bias_type} is not in the BiasDataTypeList")
+    if problem.bias_type and (problem.bias_type.bits < 8 or problem.bias_type is DataType.I8X4):
+        raise Inapplicable(f"a bias cannot be of the packed type {problem.bias_type}")
     if problem.members and not kind.grouped:
         raise Inapplicable("several members need a GroupedGemm problem type")
     if problem.device_arguments:

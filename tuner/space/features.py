@@ -1,0 +1,178 @@
+"""The problem types that no kernel computes. Each rule's docstring is its line in docs/features.md."""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+
+from tuner.model.dtypes import DataType
+from tuner.model.problem import SIDES, Operand, ProblemType
+from tuner.model.targets import Target
+from tuner.space.rules import Rejected
+
+T = DataType
+_WIDE = (T.F32, T.F16, T.BF16)
+_OCP, _FNUZ, _PACKED = (T.E4M3, T.E5M2), (T.E4M3FNUZ, T.E5M2FNUZ), (T.E2M3, T.E3M2, T.E2M1)
+_CONVERTIBLE = (*_WIDE, *_OCP, *_FNUZ)
+
+# The multipliers of A and of B, the compute type, and the output types that they may have.
+TYPE_COMBINATIONS: tuple[tuple[tuple[T, ...], tuple[T, ...], T, tuple[T, ...]], ...] = (
+    *(((t,), (t,), t, (t,)) for t in (T.F32, T.F64, T.C32, T.C64, T.F16)),
+    ((T.XF32,), (T.XF32,), T.F32, (T.F32,)),
+    ((T.F16,), (T.F16,), T.F32, (T.F32, T.F16, T.E4M3, T.E4M3FNUZ)),
+    ((T.BF16,), (T.BF16,), T.F32, _WIDE),
+    ((T.I8,), (T.I8,), T.I32, (T.I32, T.I8)),
+    ((T.I8,), (T.I8,), T.F32, (T.I32, T.I8, T.F16, T.BF16)),
+    ((T.I8X4,), (T.I8X4,), T.I32, (T.I32,)),
+    (_FNUZ, _FNUZ, T.F32, (*_WIDE, *_FNUZ)),
+    ((*_OCP, *_PACKED), (*_OCP, *_PACKED), T.F32, (*_WIDE, *_OCP)),
+    ((T.F16, T.BF16), (T.E2M1,), T.F32, _WIDE),
+    ((T.E2M1,), (T.F16, T.BF16), T.F32, _WIDE),
+)
+
+
+def _operands(kind: ProblemType) -> Iterator[tuple[str, Operand]]:
+    return ((side.upper(), kind.operand(side)) for side in SIDES)
+
+
+def check_types(kind: ProblemType) -> str | None:
+    """Why Tensile would not accept these types, if it would not."""
+    a, b = kind.a.multiplier, kind.b.multiplier
+    rows = [(compute, dests) for left, right, compute, dests in TYPE_COMBINATIONS if a in left and b in right]
+    if any(kind.compute is compute and kind.dest in dests for compute, dests in rows):
+        return None
+    if not rows:
+        return f"{a} cannot be multiplied by {b}"
+    accepted = "; ".join(f"{', '.join(map(str, dests))} with compute type {compute}" for compute, dests in rows)
+    return f"{a} x {b} cannot give {kind.dest} with compute type {kind.compute}; it gives {accepted}"
+
+
+def type_combination(kind: ProblemType) -> str | None:
+    """The multiplier, compute and output types are not a row of the table of types."""
+    return check_types(kind)
+
+
+def storage_conversion(kind: ProblemType) -> str | None:
+    """An operand's storage differs from its multiplier, and they are not floats of 8 to 32 bits (or a packed one
+    that is widened)."""
+    for name, operand in _operands(kind):
+        storage, multiplier = operand.storage, operand.multiplier
+        converts = multiplier in _CONVERTIBLE and (storage in _CONVERTIBLE or multiplier.holds(storage))
+        if not (converts or storage is (T.F32 if multiplier is T.XF32 else multiplier)):
+            return f"{name} cannot be stored as {storage} and multiplied as {multiplier}"
+    return None
+
+
+def block_scale_format(kind: ProblemType) -> str | None:
+    """Block scales are not UE8M0, UE4M3 or UE5M3 on blocks of 16 or 32 dense floats of at most 8 bits."""
+    for name, operand in _operands(kind):
+        if not operand.scale_block:
+            continue
+        if operand.scale_block not in (16, 32):
+            return f"{name} has blocks of {operand.scale_block}; a block is 16 or 32"
+        if operand.scale_type not in (T.UE8M0, T.E4M3, T.UE5M3):
+            return f"{name} has {operand.scale_type} scales; a scale is ue8m0, e4m3 or ue5m3"
+        if not operand.storage.is_narrow_float or operand.rounded or operand.sparse:
+            return f"{name} has block scales, which need dense floats of at most 8 bits, multiplied as stored"
+    return None
+
+
+def sparse_format(kind: ProblemType) -> str | None:
+    """Both operands are sparse, or the sparse one is not f16, bf16, int8 or an 8-bit float."""
+    if kind.a.sparse and kind.b.sparse:
+        return "only one of A and B may be sparse"
+    for name, operand in _operands(kind):
+        if operand.sparse and not {operand.storage, operand.multiplier} <= {T.F16, T.BF16, T.I8, *_OCP, *_FNUZ}:
+            return f"{name} is sparse, which needs f16, bf16, int8 or an 8-bit float"
+    return None
+
+
+def swizzle_format(kind: ProblemType) -> str | None:
+    """A swizzled operand is not dense and K-contiguous, or its type has no swizzle (FP6, int8x4, f64, complex)."""
+    for name, operand in _operands(kind):
+        if operand.swizzled and (operand.sparse or not operand.k_contiguous):
+            return f"{name} is swizzled, so it must be dense and K-contiguous (TransposeA true, TransposeB false)"
+        if operand.swizzled and operand.storage not in (*_CONVERTIBLE, T.I8, T.E2M1):
+            return f"{name} is swizzled, and {operand.storage} has no swizzle"
+    return None
+
+
+def complex_epilogue(kind: ProblemType) -> str | None:
+    """A complex problem has more in its epilogue than alpha and beta."""
+    scaled = kind.scale_ab or kind.scale_cd or kind.scale_alpha_vec
+    if kind.dest.is_complex and (scaled or kind.bias or kind.e_type or kind.activation_set != "none"):
+        return "a complex problem takes no bias, scale, activation or E"
+    return None
+
+
+def amax_needs_f32(kind: ProblemType) -> str | None:
+    """amaxD is not f32 with compute type f32."""
+    if kind.amax_type and not (kind.amax_type is kind.compute is T.F32):
+        return f"amaxD is {kind.amax_type} and the compute type {kind.compute}; both must be f32"
+    return None
+
+
+def amax_scale_needs_scalar(kind: ProblemType) -> str | None:
+    """A scale comes from an operand's amax, without scalar f32 scales."""
+    for name, operand in _operands(kind):
+        if operand.scale_from_amax and not (kind.scale_ab == "scalar" and kind.compute is T.F32):
+            return f"scale{name} comes from an amax, which needs UseScaleAB Scalar and compute type f32"
+    return None
+
+
+def scale_e_needs_output_e(kind: ProblemType) -> str | None:
+    """scaleE is asked for, and E is not written."""
+    return "scaleE needs a forward problem with UseE" if kind.scale_e and (kind.gradient or not kind.e_type) else None
+
+
+def gradient_needs_floats(kind: ProblemType) -> str | None:
+    """A gradient problem has integer inputs."""
+    return "a gradient needs floating-point inputs" if kind.gradient and kind.a.multiplier.is_integer else None
+
+
+def vector_type(kind: ProblemType) -> str | None:
+    """A bias or E has a packed, complex or 64-bit integer type."""
+    # Tensile's default list of bias types holds the input type, whatever that is.
+    listed = set(kind.bias_types) - {kind.a.multiplier}
+    for name, dtype in (("E", kind.e_type), *(("a bias", t) for t in listed)):
+        if dtype and dtype not in (*_CONVERTIBLE, T.F64, T.I32, T.I8):
+            return f"{name} cannot be {dtype}"
+    return None
+
+
+def factor_dims_differ(kind: ProblemType) -> str | None:
+    """`UseBias` and `UseScaleAlphaVec` are both on, with different values."""
+    if kind.bias and kind.scale_alpha_vec and kind.bias != kind.scale_alpha_vec:
+        return f"UseBias is {kind.bias} and UseScaleAlphaVec {kind.scale_alpha_vec}; they must be equal"
+    return None
+
+
+def pointers_need_batches(kind: ProblemType) -> str | None:
+    """`StridedBatched` is false without `Batched`."""
+    return "StridedBatched false needs Batched" if kind.pointer_batched and not kind.batched else None
+
+
+def no_wgmma_for_type(kind: ProblemType) -> str | None:
+    """The `hopper` family is asked for f32, f64 or complex products, which `wgmma` lacks."""
+    multiplier = kind.a.multiplier
+    lacking = multiplier in (T.F32, T.F64, T.C32, T.C64)
+    return f"wgmma does not multiply {multiplier}; name an instruction whose M is not 64" if lacking else None
+
+
+Rule = Callable[[ProblemType], str | None]
+RULES: tuple[Rule, ...] = (
+    *(type_combination, storage_conversion, block_scale_format, sparse_format, swizzle_format, complex_epilogue),
+    *(amax_needs_f32, amax_scale_needs_scalar, scale_e_needs_output_e, gradient_needs_floats, vector_type),
+    *(factor_dims_differ, pointers_need_batches),
+)
+FAMILY_RULES: dict[str, tuple[Rule, ...]] = {"hopper": (no_wgmma_for_type,)}
+
+
+@lru_cache(maxsize=256)  # every permutation of a grid asks again
+def _first_refusal(kind: ProblemType, family: str) -> tuple[str, str] | None:
+    rules = (*RULES, *FAMILY_RULES.get(family, ()))
+    return next(((rule.__name__, reason) for rule in rules if (reason := rule(kind))), None)
+
+
+def check_problem_type(kind: ProblemType, family: str, target: Target) -> None:
+    """Raises Rejected. No rule depends on the target, which widens on load any type that it lacks."""
+    if refusal := _first_refusal(kind, family):
+        raise Rejected(*refusal)
