@@ -85,12 +85,12 @@ class GroupDraft:
     def problem_count(self) -> int:
         return self.sizes.count * len(self.factor_dims) * len(self.bias_types) * len(self.activations)
 
-    def finish(self, name: str, defaults: tuple[Axis, ...]) -> Group:
+    def finish(self, name: str, defaults: tuple[Axis, ...], device_arguments: bool) -> Group:
         """`defaults` come from the global parameters, and any fork overrides them."""
         kind, sizes = self.kind, self.sizes.sizes()
         entries = [(sizes[0], sizes)] if kind.grouped else [(size, ()) for size in sizes]
         problems = tuple(
-            Problem(kind, size, bias, activation, dim, members)
+            Problem(kind, size, bias, activation, dim, members, device_arguments and kind.grouped)
             for dim, bias, activation in itertools.product(self.factor_dims, self.bias_types, self.activations)
             for size, members in entries
         )

@@ -11,16 +11,12 @@ from tuner.config.group import GroupDraft
 from tuner.config.node import ABSENT, Node, did_you_mean, shortened
 from tuner.config.problem_type import read_problem_type
 from tuner.config.settings import read_settings
-from tuner.config.type_names import TypeNames, is_version_5_type
+from tuner.config.type_names import TypeNames, sign_of_version_5
 from tuner.model.config import Axis, Config, Group
 from tuner.model.errors import InputError
 from tuner.model.names import problem_type_name
 from tuner.model.targets import Target
 
-_VERSION_5_KEYS = frozenset(
-    {"PredictionThreshold", "MXScaleFormat", "UseEffLike", "MetadataLayout"}
-    | {stem + side for stem in ("MacDataType", "MXBlock", "DataTypeMXS", "SwizzleTensor") for side in "AB"}
-)
 _ALTERNATE_KEYS = ("BenchmarkCommonParameters", "ForkParameters", "BenchmarkFinalParameters", "CustomKernels")
 
 
@@ -45,16 +41,6 @@ def _entries(top: Section, sizes: Node) -> list[list[Node]]:
     return [[top["ProblemType"], top.node.holding(group)]]
 
 
-def _sign_of_version_5(mappings: Sequence[Node]) -> str | None:
-    for mapping in mappings:
-        for key, node in mapping.value.items() if isinstance(mapping.value, dict) else ():
-            if key in _VERSION_5_KEYS:
-                return key
-            if "DataType" in key and isinstance(node.value, str) and is_version_5_type(node.value):
-                return node.value
-    return None
-
-
 def _eight_bit_note(sign: str | None, target: Target) -> str:
     if sign:
         return f"the config uses {sign}, so it is of version 5, where F8 and B8 are OCP on every target"
@@ -76,12 +62,12 @@ def _drafts(entries: list[list[Node]], names: TypeNames, shuffled: bool, finding
             yield draft
 
 
-def _named(drafts: list[GroupDraft], defaults: tuple[Axis, ...]) -> Iterator[Group]:
+def _named(drafts: list[GroupDraft], defaults: tuple[Axis, ...], device_arguments: bool) -> Iterator[Group]:
     """The index runs on through entries of one problem type, so that no two groups share their files."""
     seen: Counter[str] = Counter()
     for draft in drafts:
         stem = problem_type_name(draft.kind)
-        yield draft.finish(f"{stem}_{seen[stem]:02d}", defaults)
+        yield draft.finish(f"{stem}_{seen[stem]:02d}", defaults, device_arguments)
         seen[stem] += 1
 
 
@@ -100,10 +86,11 @@ def config_from(root: Node, name: str, target: Target, overrides: Sequence[str] 
 
     major = keys.get("MinimumRequiredVersion", "0", lambda node: node.text("MinimumRequiredVersion")).split(".")[0]
     declared = major not in ("0", "1", "2", "3", "4")
-    sign = _sign_of_version_5([written.node, *(entry[0] for entry in entries)])
+    sign = sign_of_version_5([written.node, *(entry[0] for entry in entries)])
     names = TypeNames(version_4=not (declared or sign), fnuz=target.fnuz)
     shuffled = bool(keys.integer("MXScaleFormat", 0, most=1))
     max_lds = keys.integer("MaxLDS", -1, -1, (1 << 20) - 1)
+    device_arguments = keys.flag("UseUserArgs")
     settings = read_settings(keys, top)
     drafts = list(_drafts(entries, names, shuffled, findings))
     top.report_unread(silent=["TestParameters"])
@@ -112,7 +99,7 @@ def config_from(root: Node, name: str, target: Target, overrides: Sequence[str] 
     if names.met_ambiguous and not declared:
         findings.note(_eight_bit_note(sign, target))
     defaults: tuple[Axis, ...] = (({"MaxLDS": max_lds},),) if max_lds > 0 else ()
-    return Config(name, settings, tuple(_named(drafts, defaults)), findings.warnings())
+    return Config(name, settings, tuple(_named(drafts, defaults, device_arguments)), findings.warnings())
 
 
 def read_config(path: Path, target: Target, overrides: Sequence[str] = (), sizes: Path | None = None) -> Config:

@@ -3,12 +3,11 @@
 import csv
 import io
 import itertools
+import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-
-from yaml.reader import Reader, ReaderError
 
 from tuner.config.document import read_bytes
 from tuner.config.node import Node, shortened
@@ -50,12 +49,11 @@ class Table:
 
 
 def read_text(path: Path) -> str:
-    """UTF-8, or UTF-16 after a byte-order mark: the encodings of a config."""
-    try:
-        text: str = Reader(read_bytes(path)).buffer
-    except ReaderError as error:
-        raise InputError(f"{path}: not UTF-8 or UTF-16 text ({error.reason}); save it as CSV UTF-8") from None
-    return text.removeprefix("\ufeff").removesuffix("\0")
+    """UTF-8, UTF-16 or UTF-32. A stray byte of another encoding spoils only its own cell."""
+    content = read_bytes(path)
+    if content.startswith(b"PK\x03\x04"):
+        raise InputError(f"{path}: a workbook or an archive; save the sheet as CSV")
+    return content.decode(json.detect_encoding(content), errors="replace")
 
 
 def _records(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:

@@ -1,5 +1,6 @@
 """Tensile's spellings of data types, and what a plain `F8` means in a given config."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tuner.config.node import Node, did_you_mean, shortened
@@ -31,6 +32,10 @@ _AS_OCP = {fnuz: ocp for ocp, fnuz in AS_FNUZ.items()}
 _VERSION_4_EIGHT_BIT = frozenset(
     {"f8", "b8", "f8b8", "b8f8", "float8", "bfloat8", "float8bfloat8", "bfloat8float8", "11", "12", "13", "14"}
 )
+_VERSION_5_KEYS = frozenset(
+    {"PredictionThreshold", "MXScaleFormat", "UseEffLike", "MetadataLayout"}
+    | {stem + side for stem in ("MacDataType", "MXBlock", "DataTypeMXS", "SwizzleTensor") for side in "AB"}
+)
 
 
 def type_named(word: str) -> TypePair | None:
@@ -38,9 +43,20 @@ def type_named(word: str) -> TypePair | None:
     return _LOWERED.get(word.strip().lower())
 
 
-def is_version_5_type(word: str) -> bool:
+def _is_version_5_type(word: str) -> bool:
     pair = type_named(word)
     return pair is not None and pair[0].is_narrow_float and word.strip().lower() not in _VERSION_4_EIGHT_BIT
+
+
+def sign_of_version_5(mappings: Sequence[Node]) -> str | None:
+    """A key or a type in these mappings that version 4 lacks."""
+    for mapping in mappings:
+        for key, node in mapping.value.items() if isinstance(mapping.value, dict) else ():
+            if key in _VERSION_5_KEYS:
+                return key
+            if "DataType" in key and isinstance(node.value, str) and _is_version_5_type(node.value):
+                return node.value
+    return None
 
 
 @dataclass

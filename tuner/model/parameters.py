@@ -92,7 +92,6 @@ _OWN = [
     Parameter("Persistent", True, _BOOL, "A fixed grid loops over the tiles", own=True),
     Parameter("BlocksPerUnit", 1, (1, 2, 3, 4), "Blocks that fit one multiprocessor together", own=True),
     Parameter("StoreStages", -1, range(-1, 33), "Buffers for TMA stores; 0 stores from registers", own=True),
-    Parameter("Repack", 0, range(4), "Copy operands to aligned rows first: 1 A, 2 B, 3 both", own=True),
     Parameter("EarlyPrefetch", 0, range(65), "K tiles prefetched to L2 while the kernel before ends", own=True),
 ]
 

@@ -1,0 +1,139 @@
+"""`hipblaslt-bench`'s command line. Logs and tables name the same keys, so one reader serves all three."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from tuner.config.node import Node, shortened
+
+
+@dataclass(frozen=True)
+class Flag:
+    name: str
+    # A switch may be followed by a value, since builds differ on that. A list takes several, or is repeated.
+    takes: Literal["switch", "value", "list"]
+    meaning: str
+    aliases: tuple[str, ...] = ()
+
+
+def _each(stem: str, letters: str, takes: Literal["switch", "value", "list"], meaning: str) -> list[Flag]:
+    return [Flag(stem.format(letter), takes, meaning.format(letter.upper())) for letter in letters]
+
+
+PROBLEM_FLAGS = (
+    *(Flag(size, "list", f"{size.upper()} (128); several with --grouped_gemm", (f"size{size}",)) for size in "mnk"),
+    Flag("batch_count", "value", "Matrices in the batch (1)", ("batch",)),
+    Flag("batch_mode", "value", "0 strided, 1 arrays of pointers"),
+    *_each("trans{}", "AB", "value", "N (the default), T or C"),
+    *_each("ld{}", "abcde", "list", "Leading dimension of {}, raised to its minimum"),
+    *_each("stride_{}", "abcde", "list", "Batch stride of {}"),
+    Flag("any_stride", "switch", "Keep strides below the packed one, so that 0 broadcasts"),
+    Flag("grouped_gemm", "switch", "All the sizes in one launch"),
+    Flag("use_user_args", "switch", "A grouped GEMM's arguments come from device memory"),
+    Flag("precision", "value", "Type of A, B, C and D (f16_r)", ("r",)),
+    *_each("{}_type", "abcd", "value", "Type of {}"),
+    Flag("compute_type", "value", "f32_r (the default), xf32_r, f32_f16_r, f32_bf16_r, f64_r, i32_r ..."),
+    *_each("compute_input_type{}", "AB", "value", "Type in which {} is multiplied"),
+    Flag("scale_type", "value", "f32_r gives an integer GEMM float scalars"),
+    Flag("alpha", "value", "Alpha (1)"),
+    Flag("beta", "value", "Beta (0)"),
+    Flag("alphai", "value", "Imaginary part of alpha; only 0"),
+    Flag("betai", "value", "Imaginary part of beta; only 0"),
+    *_each(
+        "scale{}", "AB", "switch", "1 or s scalar, 2 or v vector; blocks of 32, 16: 3, 4 UE8M0; 5, 6 UE4M3; 7, 8 UE5M3"
+    ),
+    *_each("scale{}", "CDE", "switch", "A scalar scale of {}"),
+    *_each("amaxScale{}", "AB", "switch", "Take {}'s scale from its largest magnitude"),
+    Flag("scaleAlpha_vector", "switch", "A vector in place of alpha"),
+    Flag("amaxD", "switch", "Also output D's largest magnitude"),
+    Flag("bias_vector", "switch", "Add a bias; with --gradient, output its gradient"),
+    Flag("bias_type", "value", "Type of the bias"),
+    Flag("bias_source", "value", "What the bias gradient sums: d (the default), a or b"),
+    Flag("bias_stride", "value", "Above 0 for a bias for each batch"),
+    Flag("activation_type", "value", "none, relu, gelu, swish, clamp, sigmoid ..."),
+    Flag("use_e", "switch", "Write the values before the activation to E"),
+    Flag("aux_type", "value", "Type of E"),
+    Flag("gradient", "switch", "The backward epilogue"),
+    *_each("swizzle{}", "AB", "switch", "{} is stored swizzled"),
+    Flag("sparse", "value", "a or b: that operand is 2:4 sparse (not one of hipblaslt-bench's)"),
+    Flag("function", "value", "Only matmul", ("f",)),
+)
+
+RUN_FLAGS = (
+    Flag("target", "value", "auto, cpu, sm_90, gfx942 ... (not one of hipblaslt-bench's)"),
+    Flag("device", "value", "Which GPU (0)"),
+    Flag(
+        "algo_method", "value", "heuristic (the default) runs the cost model's best; all tunes; index is not applicable"
+    ),
+    Flag("requested_solution", "value", "How many kernels `heuristic` tries (1); -1 tunes"),
+    Flag("solution_index", "value", "Another library's index, reported as not applicable"),
+    Flag("splitk", "list", "Values of GlobalSplitU to sweep; 0 is the solution's own"),
+    Flag("wgm", "list", "Values of WorkGroupMapping to sweep; 0 is the solution's own"),
+    Flag("workspace", "value", "Workspace limit in bytes"),
+    Flag("sm_count_target", "value", "Most compute units to use"),
+    Flag("initialization", "value", "A named fill (hpl)"),
+    Flag("activation_arg1", "value", "First argument of the activation (0)"),
+    Flag("activation_arg2", "value", "Second argument of the activation (inf)"),
+    Flag("c_equal_d", "switch", "C and D are one buffer"),
+    Flag("iters", "value", "Timed launches; timing is adaptive without it, or with 0", ("i",)),
+    Flag("cold_iters", "value", "Launches before the timed ones (2)", ("j",)),
+    Flag("adaptive", "switch", "Time adaptively, with --iters as a minimum"),
+    Flag("rotating", "value", "Megabytes of tensor copies to cycle through (0)"),
+    Flag("flush", "switch", "Flush the instruction cache after each launch"),
+    Flag("skip_slow_solution_ratio", "value", "Skip a kernel whose warm-up time x this exceeds the best"),
+    Flag("verify", "switch", "Print the check's figures; every kernel is checked anyway", ("v",)),
+    Flag("dump_matrix", "switch", "Save the tensors as .npy files in ./tensors"),
+    Flag("print_kernel_info", "switch", "Print each solution's name"),
+    Flag("yaml", "value", "Run each GEMM of this log, in either format"),
+    Flag("help", "switch", "Print this", ("h",)),
+)
+
+# They choose among hipBLASLt's interfaces and clocks, or describe its own kernel.
+INERT_FLAGS = (
+    *(Flag(name, "value", "") for name in ("api_method", "function_filter", "kernel_name", "solution_name")),
+    *(Flag(name, "switch", "") for name in ("use_gpu_timer", "HMM", "log_function_name")),
+)
+
+FLAGS = {
+    spelling.lower(): flag
+    for flag in (*PROBLEM_FLAGS, *RUN_FLAGS, *INERT_FLAGS)
+    for spelling in (flag.name, *flag.aliases)
+}
+_FLAG = re.compile(r"--?(?!inf$)([A-Za-z][\w-]*)(?:=(.*))?", re.DOTALL)
+_JOINED = re.compile(r"-([mnkij])(\d+)")  # -m128
+
+
+def key_of(spelling: str) -> str:
+    """The flag's own name, or the spelling itself where no flag has it."""
+    flag = FLAGS.get(spelling.lower().replace("-", "_"))
+    return flag.name if flag else spelling
+
+
+def parse_words(words: Sequence[str], place: Node) -> Node:
+    """The flags as a mapping. An unknown flag is kept, with the word that follows it, for the caller to report."""
+    given: list[tuple[str, list[str]]] = []
+    for word in words:
+        if match := _JOINED.fullmatch(word) or _FLAG.fullmatch(word):
+            given.append((key_of(match[1]), [] if match[2] is None else [match[2]]))
+        elif given:
+            given[-1][1].append(word)
+        else:
+            raise place.error(f"{shortened(word)} is not a flag")
+    keys: dict[str, Node] = {}
+    for name, values in given:
+        flag = FLAGS.get(name.lower(), Flag(name, "switch", ""))
+        if not values and flag.takes != "switch":
+            raise place.error(f"{dashed(name)} needs a value")
+        if flag.takes == "list":
+            earlier = keys[name].items() if name in keys else []
+            keys[name] = place.holding([*earlier, *map(place.holding, values)])
+        elif len(values) > 1 and flag.meaning:
+            raise place.error(f"{dashed(name)} takes one value, not {shortened(' '.join(values))}")
+        else:
+            keys[name] = place.holding(values[0] if values else "1")
+    return place.holding(keys)
+
+
+def dashed(name: str) -> str:
+    return "-" * min(len(name), 2) + shortened(name)
