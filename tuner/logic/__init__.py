@@ -1,1 +1,1 @@
-"""Tensile's library logic files."""
+"""Tensile's library logic files: read, write, merge, select."""

@@ -4,13 +4,13 @@ from tuner.model.dtypes import DataType
 from tuner.model.problem import ALONG_EITHER, ALONG_N, SIDES, Operand, ProblemType
 
 
-def _mac_type(operand: Operand) -> DataType:
+def mac_type(operand: Operand) -> DataType:
     """Tensile calls an xf32 product a float one with another math operation."""
     return DataType.F32 if operand.multiplier is DataType.XF32 else operand.multiplier
 
 
 def default_bias_types(kind: ProblemType) -> tuple[DataType, ...]:
-    found = {_mac_type(kind.a), kind.compute, kind.dest}
+    found = {mac_type(kind.a), kind.compute, kind.dest}
     return tuple(sorted((t for t in found if t is not DataType.I8), key=lambda t: t.number))
 
 
@@ -24,12 +24,14 @@ def _indices(kind: ProblemType) -> list[str]:
 
 
 def _types(kind: ProblemType) -> list[str]:
-    a, b = _mac_type(kind.a), _mac_type(kind.b)
+    a, b = mac_type(kind.a), mac_type(kind.b)
     parts = []
     if (kind.a.storage, kind.b.storage) != (a, b):
         parts.append(kind.a.storage.code + kind.b.storage.code)
     plain = kind.dest is kind.compute and kind.dest in (a, DataType.I32) and a is not DataType.I8
+    # Tensile's table of widening combinations misses these, so their names go without the two letters.
     plain |= (a, kind.dest, kind.compute) == (DataType.I8, DataType.I8, DataType.I32)
+    plain |= a in (DataType.E5M2, DataType.E5M2FNUZ) and b.bits == 8 and kind.dest is DataType.BF16
     parts.append((a.code if a is b else a.code + b.code) + ("" if plain else kind.dest.code + kind.compute.code))
     parts += ["MX"] * (kind.a.multiplier is DataType.XF32)
     for side in SIDES:

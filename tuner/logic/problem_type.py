@@ -1,0 +1,137 @@
+"""The `ProblemType` mapping of logic and solution files."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tuner.model.dtypes import DataType
+from tuner.model.names import mac_type
+from tuner.model.problem import SIDES, ProblemType
+
+# Tensile's codes for an A of one type and a B of another.
+_PAIRS = {13: (11, 12), 14: (12, 11), 17: (15, 16), 18: (16, 15)}
+_PAIR_CODES = {halves: code for code, halves in _PAIRS.items()}
+_FNUZ_CODES, _TO_OCP = range(11, 15), 4
+
+# What makes two problem types different, besides their data types, with Tensile's defaults.
+_FEATURES: dict[str, object] = {
+    "TransposeA": False, "TransposeB": True, "ComplexConjugateA": False, "ComplexConjugateB": False,
+    "Batched": False, "StridedBatched": True, "GroupedGemm": False, "UseBeta": True, "HighPrecisionAccumulate": False,
+    "F32XdlMathOp": 0, "UseBias": 0, "UseScaleAB": "", "UseScaleCD": False, "UseScaleAlphaVec": 0,
+    "ActivationType": "none", "UseE": False, "Gradient": False, "OutputAmaxD": False, "StochasticRounding": False,
+    "Sparse": 0, "MXBlockA": 0, "MXBlockB": 0, "SwizzleTensorA": False, "SwizzleTensorB": False,
+    "SupportUserArgs": True, "FastAccumulation": False,
+}  # fmt: skip
+
+
+def _indices(kind: ProblemType) -> dict[str, object]:
+    """Indices 0 and 1 are M and N, the batch is 2, and K is last."""
+    batch = [2] * kind.batched
+    k = 2 + len(batch)
+    keys: dict[str, object] = {
+        "Index0": 0, "Index1": 1, "Index01A": 0, "Index01B": 1, "Tensor0": 0, "Tensor1": 1, "TileA": 0, "TileB": 1,
+        "IndexUnroll": k, "IndexUnrollM": 0, "IndexAssignmentsLD": list(range(k + 1, k + 5)),
+        "IndexAssignmentsMetadata": [k, int(kind.b.sparse), *batch],
+        "IndicesBatch": batch, "IndicesFree": [0, 1], "IndicesSummation": [k], "TotalIndices": k + 1,
+        "NumIndicesBatch": len(batch), "NumIndicesC": k, "NumIndicesFree": 2, "NumIndicesLD": 4,
+        "NumIndicesSummation": 1,
+    }  # fmt: skip
+    for free, side in enumerate(SIDES):
+        letter, k_first = side.upper(), kind.operand(side).k_contiguous
+        keys[f"IndexAssignments{letter}"] = ([k, free] if k_first else [free, k]) + batch
+        keys |= {f"IndexUnroll{letter}": int(not k_first), f"TLU{letter}": not k_first}
+    return keys
+
+
+def _operands(kind: ProblemType) -> dict[str, object]:
+    macs = (mac_type(kind.a).number, mac_type(kind.b).number)
+    keys: dict[str, object] = {"DataType": _PAIR_CODES.get(macs, macs[0])}
+    for side, mac in zip(SIDES, macs, strict=True):
+        letter, operand = side.upper(), kind.operand(side)
+        # Version 4 keeps a pair's code for each operand, and version 5 splits one that it reads.
+        as_paired = macs in _PAIR_CODES and operand.storage.number == mac
+        keys[f"DataType{letter}"] = keys["DataType"] if as_paired else operand.storage.number
+        keys[f"ComplexConjugate{letter}"] = operand.conjugate
+        if macs[0] != macs[1] and macs not in _PAIR_CODES:
+            keys[f"MacDataType{letter}"] = mac
+        if operand.scale_block:
+            keys |= {f"MXBlock{letter}": operand.scale_block, f"DataTypeMXS{letter}": operand.scale_type.number}
+        if operand.swizzled:
+            keys[f"SwizzleTensor{letter}"] = True
+    return keys
+
+
+def problem_type_keys(kind: ProblemType) -> dict[str, Any]:
+    keys = _indices(kind) | _operands(kind)
+    keys |= {
+        "Activation": kind.activation_set != "none",
+        "ActivationComputeDataType": (kind.activation_type or kind.compute).number,
+        "ActivationNoGuard": kind.activation_no_guard,
+        "ActivationType": kind.activation_set,
+        "AllowNoFreeDims": False,
+        "AssignedDerivedParameters": True,
+        "Batched": kind.batched,
+        "BetaOnlyUseBias": False,
+        "BiasDataTypeList": [dtype.number for dtype in kind.bias_types],
+        "BiasSrc": kind.bias_source.upper(),
+        "ComputeDataType": kind.compute.number,
+        "DataTypeAmaxD": (kind.amax_type or kind.compute).number,
+        "DataTypeE": (kind.e_type or kind.dest).number,
+        "DestDataType": kind.dest.number,
+        "F32XdlMathOp": DataType.XF32.number if kind.a.multiplier is DataType.XF32 else 0,
+        "Gradient": kind.gradient,
+        "GroupedGemm": kind.grouped,
+        "HighPrecisionAccumulate": kind.high_precision,
+        "OperationType": "GEMM",
+        "OutputAmaxD": kind.amax_type is not None,
+        "SetConstStrideBias": [[2, -1]] * kind.bias_per_batch,
+        "SilentHighPrecisionAccumulate": kind.silent_high_precision,
+        "Sparse": kind.a.sparse + 2 * kind.b.sparse,
+        "StochasticRounding": kind.stochastic_rounding,
+        "StridedBatched": not kind.pointer_batched,
+        "SupportUserArgs": kind.user_arguments,
+        "TileAwareSelection": False,
+        "TransposeA": kind.transpose_a,
+        "TransposeB": kind.transpose_b,
+        "UseBeta": kind.use_beta,
+        "UseBias": kind.bias,
+        "UseE": kind.e_type is not None,
+        "UseInitialStridesAB": False,
+        "UseInitialStridesCD": False,
+        "UseScaleAB": kind.scale_ab.capitalize(),
+        "UseScaleAlphaVec": kind.scale_alpha_vec,
+        "UseScaleCD": kind.scale_cd,
+    }
+    unused = ("MirrorDimsA", "MirrorDimsB", "MirrorDimsMetadata", "SetConstStrideA", "SetConstStrideB")
+    keys |= {name: [] for name in unused}
+    if kind.fast_accumulation:
+        keys["FastAccumulation"] = True
+    return dict(sorted(keys.items()))
+
+
+def _plain(value: object) -> str:
+    """One spelling for `true` and `1`, and for any case of a word."""
+    return str(int(value) if isinstance(value, bool) else value).lower()
+
+
+def defining_values(keys: Mapping[str, Any], version: str, architecture: str) -> dict[str, str]:
+    """Equal for two mappings that describe one problem type, whichever version of Tensile wrote each."""
+    ocp = version.startswith("4") and not architecture.startswith("gfx94")
+
+    def dtype(name: str, default: object, half: int = 0) -> object:
+        code = keys.get(name, default)
+        if name in keys and ocp and code in _FNUZ_CODES:
+            code += _TO_OCP
+        return _PAIRS[code][half] if isinstance(code, int) and code in _PAIRS else code
+
+    found = {name: keys.get(name, default) for name, default in _FEATURES.items()}
+    found["UseScaleAB"] = {"1": "scalar", "0": ""}.get(scales := _plain(found["UseScaleAB"]), scales)
+    for half, letter in enumerate("AB"):
+        mac = found[f"MacDataType{letter}"] = dtype(f"MacDataType{letter}", dtype("DataType", None, half), half)
+        found[f"DataType{letter}"] = dtype(f"DataType{letter}", mac, half)
+        found[f"DataTypeMXS{letter}"] = found[f"MXBlock{letter}"] and keys.get(f"DataTypeMXS{letter}", 22)
+    dest = found["DestDataType"] = dtype("DestDataType", found["MacDataTypeA"])
+    found["ComputeDataType"] = dtype("ComputeDataType", dest)
+    found["DataTypeE"] = found["UseE"] and dtype("DataTypeE", dest)
+    found["BiasSrc"] = found["Gradient"] and keys.get("BiasSrc", "D")
+    found["BiasDataTypeList"] = found["UseBias"] and keys.get("BiasDataTypeList")
+    return {name: _plain(value) for name, value in found.items()}

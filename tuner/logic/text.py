@@ -1,0 +1,71 @@
+"""The YAML of logic and solution files, which is long and says the same lines over and over."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tuner.files import read_text
+from tuner.model.errors import InputError
+
+_Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+_NO_FOLDING = 1 << 20
+_MOST_LINES_KEPT = 1 << 14
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """A value that looks like a date stays text."""
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
+
+
+def load(path: Path) -> Any:
+    text = read_text(path)
+    try:
+        return json.loads(text) if path.suffix.lower() == ".json" else yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{path}{line}: not valid YAML: {error.problem}") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise InputError(f"{path}: cannot be parsed: {error}") from None
+
+
+def dump(value: object, flow: bool | None = None) -> str:
+    """By default, only the innermost lists and mappings are written on one line."""
+    text: str = yaml.dump(value, Dumper=_Dumper, default_flow_style=flow, sort_keys=False, width=_NO_FOLDING)
+    return text.removesuffix("...\n")
+
+
+def as_item(block: str) -> str:
+    """A block of YAML as one item of a list."""
+    return "- " + block[:-1].replace("\n", "\n  ") + "\n" if block else "- []\n"
+
+
+def as_value(key: str, block: str) -> str:
+    """A block list as the value of a top-level key."""
+    return f"{key}:\n{block}" if block else f"{key}: []\n"
+
+
+class MappingWriter:
+    """Writes each distinct `key: value` once. PyYAML's representer is Python, and would take most of an export."""
+
+    def __init__(self) -> None:
+        self._lines: dict[tuple[object, type, str], str] = {}
+
+    def _line(self, key: object, value: object) -> str:
+        seen = (key, type(key), repr(value))
+        line = self._lines.get(seen)
+        if line is None:
+            if len(self._lines) > _MOST_LINES_KEPT:
+                self._lines.clear()
+            line = self._lines[seen] = dump({key: value}, None if isinstance(value, list | dict) else False)
+        return line
+
+    def block(self, mapping: Mapping[Any, object]) -> str:
+        return "".join(self._line(key, value) for key, value in mapping.items()) or "{}\n"
+
+    def items(self, mappings: Iterable[Mapping[Any, object]]) -> str:
+        return "".join(as_item(self.block(mapping)) for mapping in mappings)
