@@ -1,14 +1,50 @@
 """Writes everything that is derived from a run folder's store."""
 
+from functools import cache
 from pathlib import Path
 
+from tuner.codegen.render import render
+from tuner.export.folder import CLIENT, DATA, LOGIC, PROBLEMS, WINNERS, fill_folder
+from tuner.export.logic import logics_of
+from tuner.export.package import package_of
+from tuner.export.scores import GroupScores
+from tuner.export.solutions import SolutionWriter, solutions_head, solutions_text
 from tuner.export.winners import winners_csv
-from tuner.files import write_atomically
+from tuner.logic.files import logic_text
+from tuner.model.canonical import digest
 from tuner.store.database import Store
 from tuner.store.records import CampaignResult
 
 
+def _group_files(scores: GroupScores) -> dict[str, str]:
+    campaign, group = scores.campaign, scores.group
+    writer = SolutionWriter(group.type, campaign.target, scores.unit, campaign.device)
+    solutions = [
+        writer.keys(group.candidates[number], column) | {"SolutionNameMin": name}
+        for column, (number, name) in enumerate(scores.columns.items())
+    ]
+    contents = {"csv": scores.table().text(), "yaml": solutions_text(solutions_head(group), solutions)}
+    copy = group.name + "_CSVWinner" * campaign.settings.outputs.export_winner
+    stems = (f"{PROBLEMS}/{group.name}/Data/00_Final", f"{DATA}/{copy}")
+    files = {f"{stem}.{suffix}": content for stem in stems for suffix, content in contents.items()}
+    winners = {group.candidates[n].spec for result in group.problems if (n := result.standing.winner) is not None}
+    for spec in winners:
+        name = f"{PROBLEMS}/{group.name}/00_Final/source/{spec.symbol}_{digest(spec)[:8]}.cpp"
+        files[name] = render(spec, campaign.target)
+    return files
+
+
 def write_outputs(folder: Path, store: Store) -> CampaignResult:
-    campaign = store.read()
-    write_atomically(folder / "winners.csv", winners_csv(campaign))
+    campaign, binary = store.read(), cache(store.binary)
+    outputs, groups = campaign.settings.outputs, [GroupScores(campaign, group) for group in campaign.groups]
+    files: dict[str, str | bytes] = {WINNERS: winners_csv(campaign)}
+    for scores in groups:
+        files |= _group_files(scores)
+    as_json = outputs.logic_format == "json"
+    for stem, logic in logics_of(campaign, groups, binary).items():
+        files[f"{LOGIC}/{stem}.{'json' if as_json else 'yaml'}"] = logic_text(logic, as_json=as_json)
+    files |= package_of(campaign, binary).files(packed=outputs.library_format == "msgpack")
+    fill_folder(folder, files)
+    for name in (PROBLEMS, DATA, LOGIC, CLIENT):
+        (folder / name).mkdir(exist_ok=True)
     return campaign

@@ -1,43 +1,106 @@
-"""`winners.csv`: plain CSV, one row for each problem."""
+"""`winners.csv`: plain CSV, one row for each problem. Later releases only add columns."""
 
-import csv
-import io
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
+from tuner.config.table import Table
+from tuner.export.cells import cell_text, csv_text
+from tuner.model.errors import InputError
 from tuner.model.names import problem_type_name
-from tuner.store.records import CampaignResult
+from tuner.store.records import CampaignResult, GroupResult, ProblemResult
+
+WinnerRow = Mapping[str, object]
+_PROBLEM = ("problem_type", "m", "n", "batch", "k", "bias_type", "activation", "target")
+_LAYOUT = ("ldd", "ldc", "lda", "ldb", "factor_dim")
+_FIGURES = ("time_us", "gflops", "spread", "ties", "error", "baseline_us", "ratio")
+COLUMNS = (*_PROBLEM, "solution", *_FIGURES, "partial", *_LAYOUT, "device")
+_INTEGERS = ("m", "n", "batch", "k", "ties", *_LAYOUT)
+
+
+def _row(campaign: CampaignResult, group: GroupResult, result: ProblemResult) -> dict[str, object]:
+    problem, standing, best = result.problem, result.standing, result.best
+    size, time_us = problem.size, best.time_us if best else None
+    baseline_us = standing.baseline.time_us if standing.baseline else None
+    return {
+        "problem_type": problem_type_name(group.type),
+        **dict(zip(("m", "n", "batch", "k"), size.mnbk, strict=True)),
+        "bias_type": str(problem.bias_type or ""),
+        "activation": str(problem.activation),
+        "target": campaign.target.name,
+        "solution": "" if standing.winner is None else group.candidates[standing.winner].short_name,
+        "time_us": time_us,
+        "gflops": problem.flops / time_us / 1e3 if time_us else None,
+        "spread": best.spread if best else None,
+        "ties": standing.ties,
+        "error": best.error if best else None,
+        "baseline_us": baseline_us,
+        "ratio": baseline_us / time_us if baseline_us and time_us else None,
+        "partial": standing.partial,
+        **dict(zip(_LAYOUT, (size.ldd, size.ldc, size.lda, size.ldb, problem.factor_dim), strict=True)),
+        "device": campaign.device,
+    }
 
 
 def winner_rows(campaign: CampaignResult) -> list[dict[str, object]]:
-    rows: list[dict[str, object]] = []
-    for group in campaign.groups:
-        for result in group.problems:
-            problem, standing, best = result.problem, result.standing, result.best
-            time_us = best.time_us if best else None
-            baseline_us = standing.baseline.time_us if standing.baseline else None
-            rows.append(
-                {
-                    "problem_type": problem_type_name(group.type),
-                    **dict(zip(("m", "n", "batch", "k"), problem.size.mnbk, strict=True)),
-                    "bias_type": str(problem.bias_type or ""),
-                    "activation": str(problem.activation),
-                    "target": campaign.target.name,
-                    "solution": "" if standing.winner is None else group.candidates[standing.winner].short_name,
-                    "time_us": time_us,
-                    "gflops": problem.flops / time_us / 1e3 if time_us else None,
-                    "spread": best.spread if best else None,
-                    "ties": standing.ties,
-                    "error": best.error if best else None,
-                    "baseline_us": baseline_us,
-                    "ratio": baseline_us / time_us if baseline_us and time_us else None,
-                    "partial": standing.partial,
-                }
-            )
-    return rows
+    return [_row(campaign, group, result) for group in campaign.groups for result in group.problems]
+
+
+def winners_text(rows: Sequence[WinnerRow]) -> str:
+    present = {name for row in rows for name in row} or set(COLUMNS)
+    columns = [name for name in COLUMNS if name in present] + sorted(present.difference(COLUMNS))
+    return csv_text([columns, *([row.get(name) for name in columns] for row in rows)])
 
 
 def winners_csv(campaign: CampaignResult) -> str:
-    rows, text = winner_rows(campaign), io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(rows[0] if rows else ())
-    writer.writerows([f"{cell:.6g}" if isinstance(cell, float) else cell for cell in row.values()] for row in rows)
-    return text.getvalue()
+    return winners_text(winner_rows(campaign))
+
+
+def is_winners_header(cells: Sequence[str]) -> bool:
+    return "problem_type" in map(str.lower, cells)
+
+
+def winners_of(sheet: Table, path: Path) -> list[WinnerRow]:
+    """Columns that a user added are kept, as text."""
+    header = [name.lower() if name.lower() in COLUMNS else cell_text(name) for name in sheet.header]
+    if missing := [name for name in (*_PROBLEM, "solution", "time_us") if name not in header]:
+        raise InputError(f"{path} has no {', '.join(missing)} column")
+    rows: list[WinnerRow] = []
+    for line in sheet.rows:
+        row: dict[str, object] = {}
+        for name, cell in zip(header, line.cells, strict=True):
+            if name in _INTEGERS or name in _FIGURES:
+                read = sheet.integer if name in _INTEGERS else sheet.number
+                row[name] = read(cell, name) if cell.value or name in _PROBLEM else None
+            elif name:
+                row[name] = cell.boolean(name) if name == "partial" and cell.value else cell_text(cell.value)
+        rows.append(row)
+    return rows
+
+
+def _slowness(row: WinnerRow) -> tuple[float, str]:
+    time_us = row["time_us"]
+    return time_us if isinstance(time_us, float) and time_us > 0 else float("inf"), repr(sorted(row.items()))
+
+
+def merge_winners(inputs: Sequence[tuple[Path, list[WinnerRow]]], force: bool = False) -> tuple[str, list[str]]:
+    """The faster row of each problem and target. Also returns notes."""
+    if all(rows == inputs[0][1] for _, rows in inputs):
+        return winners_text(inputs[0][1]), []
+    merged: dict[tuple[object, ...], WinnerRow] = {}
+    kept = Counter[Path]()
+    for path, rows in inputs:
+        for row in sorted(rows, key=_slowness, reverse=True):
+            key = (*(row[name] for name in _PROBLEM), *(row.get(name) or 0 for name in _LAYOUT))
+            held = merged.setdefault(key, row)
+            if row["time_us"] and (force or not held["time_us"]):
+                merged[key] = row
+            elif held.get("device") == row.get("device"):
+                merged[key] = min(held, row, key=_slowness)
+            else:
+                kept[path] += 1
+    notes = [
+        f"{path}: {count} known problem(s) keep their row, which another device timed; --force takes the new one"
+        for path, count in kept.items()
+    ]
+    return winners_text([merged[key] for key in sorted(merged)]), notes

@@ -9,7 +9,11 @@ from tuner.logic.records import Entry, Logic, extents
 from tuner.model.errors import InputError
 
 _Extents = tuple[int, int, int, int]
-_MULTIPLES = {"M": "AssertFree0ElementMultiple", "N": "AssertFree1ElementMultiple", "K": "AssertSummationElementMultiple"}
+_MULTIPLES = {
+    "M": "AssertFree0ElementMultiple",
+    "N": "AssertFree1ElementMultiple",
+    "K": "AssertSummationElementMultiple",
+}
 _LEAST_K_PER_SPLIT = 32  # Tensile's default MinKForGSU; a logic file does not record it
 
 

@@ -1,0 +1,67 @@
+"""A campaign's winners as logic files: one for each problem type."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tuner.export.package import Binaries
+from tuner.export.scores import GroupScores
+from tuner.export.solutions import SolutionWriter, size_numbers
+from tuner.files import file_name
+from tuner.logic.problem_type import problem_type_keys
+from tuner.logic.records import TENSILE_VERSION, Entry, Logic, LogicSolution, Origin
+from tuner.model.candidate import Candidate
+from tuner.model.canonical import digest, to_json
+from tuner.model.names import problem_type_name
+from tuner.store.records import CampaignResult
+
+
+def _best_by_size(pool: Sequence[GroupScores]) -> dict[tuple[int, ...], tuple[float, Candidate]]:
+    """Over every group, bias type and activation, as Tensile pools them."""
+    best: dict[tuple[int, ...], tuple[float, Candidate]] = {}
+    for scores in pool:
+        for result in scores.group.problems:
+            if (number := scores.winner(result)) is not None:
+                size, found = (
+                    size_numbers(result.problem),
+                    (scores.score(result, number), scores.group.candidates[number]),
+                )
+                best[size] = max(best.get(size, found), found, key=lambda pair: pair[0])
+    return dict(sorted(best.items()))
+
+
+def _logic(campaign: CampaignResult, pool: Sequence[GroupScores], binary: Binaries) -> Logic:
+    kind, target, outputs = pool[0].group.type, campaign.target, campaign.settings.outputs
+    writer, best = SolutionWriter(kind, target, pool[0].unit, campaign.device), _best_by_size(pool)
+    positions = {candidate: at for at, candidate in enumerate(dict.fromkeys(pair[1] for pair in best.values()))}
+    solutions = []
+    for candidate, position in positions.items():
+        measured = binary(candidate.spec)
+        keys = writer.keys(candidate, position, Kernel=measured.key if measured else "", Record=to_json(candidate))
+        solutions.append(LogicSolution.of(keys, Origin("", "")))
+    # The config's PCI ids describe this device only if its architecture does.
+    as_configured = outputs.device_names and outputs.architecture_name in (None, target.name)
+    logic = Logic(
+        TENSILE_VERSION,
+        outputs.schedule_name or target.schedule_name,
+        target.name,
+        None,
+        list(outputs.device_names) if as_configured else ["fallback" if target.dialect == "hip" else campaign.device],
+        problem_type_keys(kind),
+        tuple(solutions),
+        [2, 3, 0, 1] if kind.batched else [2, 0, 1],
+        tuple(Entry(size, positions[candidate], score) for size, (score, candidate) in best.items()),
+        "CUEfficiency" if outputs.per_compute_unit else "DeviceEfficiency",
+        outputs.library_type,
+    )
+    return replace(logic, table=()) if outputs.library_type == "FreeSize" else logic
+
+
+def logics_of(campaign: CampaignResult, groups: Sequence[GroupScores], binary: Binaries) -> dict[str, Logic]:
+    """By file name, without its suffix. A problem type with no winner has no file."""
+    found: dict[str, Logic] = {}
+    for kind in dict.fromkeys(scores.group.type for scores in groups):
+        logic = _logic(campaign, [scores for scores in groups if scores.group.type == kind], binary)
+        stem = f"{file_name(logic.schedule_name)}_{problem_type_name(kind)}"
+        if logic.solutions:  # Tensile's names leave out a few features, such as stochastic rounding
+            found[f"{stem}_{digest(kind)[:8]}" if stem in found else stem] = logic
+    return found

@@ -1,0 +1,82 @@
+"""The library of a campaign: every kept binary, with the times that calibrate the choice for other sizes."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from tuner.devices.cpu import cpu_features
+from tuner.devices.discovery import device_specs
+from tuner.logic.manifest import ABI_VERSION, Kernel, Manifest, Package, Shelf, Tuned
+from tuner.model.candidate import Candidate
+from tuner.model.canonical import digest
+from tuner.model.launch import Binary
+from tuner.model.measurement import Status
+from tuner.model.problem import Problem, Size
+from tuner.model.specs.base import KernelSpec
+from tuner.runtime.plan import Inapplicable
+from tuner.runtime.planner import make_plan
+from tuner.store.records import CampaignResult, GroupResult, ProblemResult
+
+Binaries = Callable[[KernelSpec], Binary | None]
+# Between them they meet each kernel that a plan may add: repacking for odd rows, and the reduction.
+_PROBES = (Size(256, 256, 1, 4096), Size(251, 253, 1, 4093))
+
+
+def _times(result: ProblemResult) -> dict[int, float]:
+    return {n: m.time_us for n, m in result.measurements.items() if m.status is Status.OK and m.time_us}
+
+
+def _worth_keeping(group: GroupResult, binary: Binaries) -> list[int]:
+    """The winners, the fallback, and for each problem each kept kernel under its best launch values."""
+    kept = {result.standing.winner for result in group.problems} | {group.fallback}
+    for result in group.problems:
+        times = _times(result)
+        slowest_first = sorted(times, key=times.__getitem__, reverse=True)
+        kept |= {*{group.candidates[number].spec: number for number in slowest_first}.values()}
+    return sorted(number for number in kept if number is not None and binary(group.candidates[number].spec))
+
+
+def _specs(candidate: Candidate, group: GroupResult, campaign: CampaignResult) -> Iterator[KernelSpec]:
+    problems = [result.problem for result in group.problems]
+    probes = [replace(problems[0], size=size, members=(size,) * group.type.grouped) for size in _PROBES if problems]
+    split = replace(candidate, launch=replace(candidate.launch, splits=2))
+    trials: list[tuple[Candidate, Problem]] = [(candidate, problem) for problem in problems + probes]
+    for trial, problem in trials + [(split, problem) for problem in probes]:
+        with suppress(Inapplicable):
+            yield from make_plan(trial, problem, campaign.target, campaign.settings.limits).kernels
+
+
+def _shelf(group: GroupResult, campaign: CampaignResult, binary: Binaries, keep: Callable[[Binary], Kernel]) -> Shelf:
+    places = {number: place for place, number in enumerate(_worth_keeping(group, binary))}
+    solutions = tuple(group.candidates[number] for number in places)
+    one_of_each = {(c.spec, c.launch.splits > 1, c.launch.stream_k, c.launch.multiples): c for c in solutions}
+    specs = dict.fromkeys(spec for one in one_of_each.values() for spec in _specs(one, group, campaign))
+    tuned = []
+    for result in group.problems:
+        times = {places[number]: time_us for number, time_us in _times(result).items() if number in places}
+        if (winner := result.standing.winner) is not None and places.get(winner) in times:
+            tuned.append(Tuned(result.problem, places[winner], times))
+    kernels = {digest(spec): keep(found) for spec in specs if (found := binary(spec))}
+    fallback = None if group.fallback is None else places.get(group.fallback)
+    return Shelf(group.type, campaign.settings.limits, solutions, kernels, tuple(tuned), fallback)
+
+
+def package_of(campaign: CampaignResult, binary: Binaries) -> Package:
+    images: dict[str, bytes] = {}
+
+    def keep(found: Binary) -> Kernel:
+        kernel = Kernel.of(found)
+        images[kernel.sha256] = found.image
+        return kernel
+
+    target = campaign.target
+    shelves = (_shelf(group, campaign, binary, keep) for group in campaign.groups)
+    manifest = Manifest(
+        ABI_VERSION,
+        target.name,
+        campaign.device,
+        tuple(sorted(cpu_features())) if target.dialect == "host" else (),
+        {digest(spec): keep(found) for spec in device_specs(target) if (found := binary(spec))},
+        tuple(sorted((shelf for shelf in shelves if shelf.solutions), key=digest)),
+    )
+    return Package(manifest, lambda kernel: images[kernel.sha256])

@@ -1,0 +1,162 @@
+"""Tensile's benchmark CSV: a row for each problem, and a column for each solution."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tuner.config.node import Node
+from tuner.config.table import Table
+from tuner.export.cells import cell_text, csv_text
+from tuner.model.errors import InputError
+
+FAILED, NOT_TIMED = -1.0, 0.0
+UNITS = ("GFlops", "GFlopsPerCU")
+_EXTENTS = ("SizeI", "SizeJ", "SizeK", "SizeL")
+_LEADING = ("LDD", "LDC", "LDA", "LDB")
+_WINNER = ("TilesPerCu", "TotalGranularity", "WinnerGFlops", "WinnerTimeUS", "WinnerIdx", "WinnerName")
+
+
+@dataclass(frozen=True, order=True)
+class Winner:
+    score: float
+    name: str
+    time_us: float
+    tiles_per_unit: float = 0.0
+    granularity: float = 0.0
+
+
+@dataclass(frozen=True)
+class Row:
+    problem: int
+    size: tuple[int, ...]  # the extents, then ldd, ldc, lda, ldb
+    flops: int
+    scores: Mapping[str, float]  # by solution name; one that is absent was not timed
+    winner: Winner | None
+
+
+@dataclass(frozen=True)
+class ScoreTable:
+    unit: str
+    batched: bool
+    with_winner: bool
+    names: tuple[str, ...]
+    rows: tuple[Row, ...]
+
+    def text(self) -> str:
+        head = [self.unit, *_EXTENTS[: 3 + self.batched], *_LEADING, "TotalFlops"]
+        lines: list[Sequence[object]] = [[*head, *_WINNER * self.with_winner, *self.names]]
+        columns = {name: column for column, name in enumerate(self.names)}
+        for row in self.rows:
+            best = row.winner or Winner(FAILED, "", FAILED)
+            won = [
+                best.tiles_per_unit,
+                best.granularity,
+                best.score,
+                best.time_us,
+                columns.get(best.name, -1),
+                best.name,
+            ]
+            scores = (row.scores.get(name, NOT_TIMED) for name in self.names)
+            lines.append([row.problem, *row.size, row.flops, *won * self.with_winner, *scores])
+        return csv_text(lines, ", ")
+
+
+def _exact_flops(size: tuple[int, ...], stated: float) -> int:
+    """A spreadsheet rounds long numbers. A step is 2 flops, or 8 for complex and packed types."""
+    steps = math.prod(size[:-4])
+    return steps * (8 if stated > 5 * steps else 2)
+
+
+def _read_row(sheet: Table, at: Mapping[str, int], names: Mapping[int, str], cells: Sequence[Node]) -> Row:
+    def number(name: str) -> float:
+        return sheet.number(cells[at[name]], name)
+
+    size = tuple(sheet.integer(cells[at[name]], name) for name in (*_EXTENTS, *_LEADING) if name in at)
+    stated = cells[at["TotalFlops"]]
+    try:
+        flops = _exact_flops(size, sheet.integer(stated, "TotalFlops", most=1 << 256))
+    except InputError:
+        flops = _exact_flops(size, number("TotalFlops"))
+    scores = {name: sheet.number(cells[column], name) for column, name in names.items() if cells[column].value}
+    winner = None
+    if all(name in at for name in _WINNER) and (name := cell_text(cells[at["WinnerName"]].value)) in scores:
+        winner = Winner(number("WinnerGFlops"), name, *map(number, ("WinnerTimeUS", "TilesPerCu", "TotalGranularity")))
+    elif (best := max(scores.values(), default=0)) > 0:
+        time_us = flops / best / 1e3 if "GFlops" in at else FAILED
+        winner = Winner(best, max(scores, key=scores.__getitem__), float(f"{time_us:g}"))
+    index = cells[next(at[unit] for unit in UNITS if unit in at)]
+    return Row(sheet.integer(index, "the problem index"), size, flops, scores, winner)
+
+
+def is_score_header(cells: Sequence[str]) -> bool:
+    return "sizei" in map(str.lower, cells)
+
+
+def table_of(sheet: Table, path: Path) -> ScoreTable:
+    """Columns are found by name, in any order."""
+    known = {name.lower(): name for name in (*UNITS, *_EXTENTS, *_LEADING, "TotalFlops", *_WINNER)}
+    at = {known[name.lower()]: column for column, name in enumerate(sheet.header) if name.lower() in known}
+    missing = [name for name in (*_EXTENTS[:3], *_LEADING, "TotalFlops") if name not in at]
+    if missing or not at.keys() & UNITS:
+        raise InputError(f"{path} has no {', '.join(missing or UNITS[:1])} column")
+    names, seen = {}, Counter[str]()
+    for column, name in enumerate(map(cell_text, sheet.header)):
+        if name and name.lower() not in known:
+            names[column] = name + f"#{seen[name] + 1}" * bool(seen[name])  # Tensile's short names can repeat
+            seen[name] += 1
+    rows = tuple(_read_row(sheet, at, names, row.cells) for row in sheet.rows)
+    unit = next(unit for unit in UNITS if unit in at)
+    return ScoreTable(unit, "SizeL" in at, "WinnerName" in at, tuple(names.values()), rows)
+
+
+def _better_score(first: float, second: float) -> float:
+    """A time beats a failure, and a failure says more than no attempt."""
+    return max(first, second, key=lambda score: (score > 0, score != NOT_TIMED, score))
+
+
+def joined(held: Row, offered: Row, force: bool = False) -> Row:
+    scores = dict(held.scores)
+    for name, score in offered.scores.items():
+        scores[name] = score if force and score else _better_score(scores.get(name, NOT_TIMED), score)
+    winners = [row.winner for row in (held, offered) if row.winner]
+    return replace(held, scores=scores, winner=winners[-1] if force and winners else max(winners, default=None))
+
+
+_Rows = dict[tuple[int, tuple[int, ...]], Row]
+
+
+def _by_problem(table: ScoreTable) -> _Rows:
+    """No column names a bias type or activation, so the nth problem of a size pairs with the nth of another file."""
+    problems: dict[tuple[int, tuple[int, ...]], Row] = {}
+    for row in sorted(table.rows, key=lambda row: row.problem):
+        problems[row.problem, row.size] = joined(problems.get((row.problem, row.size), row), row)
+    seen, found = Counter[tuple[int, ...]](), {}
+    for row in problems.values():
+        found[seen[row.size], row.size] = row
+        seen[row.size] += 1
+    return found
+
+
+def problem_name(table: ScoreTable) -> str | None:
+    """The problem type, as far as the solutions' names tell it."""
+    return next((name.partition("_MT")[0] for name in table.names if name.startswith("Cij") and "_MT" in name), None)
+
+
+def merge_tables(inputs: Sequence[tuple[Path, ScoreTable]], force: bool = False) -> ScoreTable:
+    first_path, first = inputs[0]
+    merged: _Rows = {}
+    for path, table in inputs:
+        types = (problem_name(first), problem_name(table))
+        if table.batched != first.batched or (all(types) and types[0] != types[1]):
+            raise InputError(f"{first_path} and {path} hold different problem types: {types[0]} and {types[1]}")
+        if table.unit != first.unit:
+            raise InputError(f"{first_path} is in {first.unit} and {path} in {table.unit}: they cannot be compared")
+        for key, row in _by_problem(table).items():
+            merged[key] = joined(merged.get(key, row), row, force)
+    if all(table == first for _, table in inputs):
+        return first
+    rows = tuple(replace(merged[key], problem=index) for index, key in enumerate(sorted(merged)))
+    names = tuple(sorted({name for _, table in inputs for name in table.names}))
+    return ScoreTable(first.unit, first.batched, any(table.with_winner for _, table in inputs), names, rows)

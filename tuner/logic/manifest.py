@@ -1,0 +1,147 @@
+"""A library on disk: the measured binaries, and a manifest of what each takes and where it won."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgpack
+
+from tuner.files import file_name
+from tuner.model.arguments import Struct
+from tuner.model.candidate import Candidate
+from tuner.model.canonical import digest, from_plain, to_plain
+from tuner.model.errors import InputError
+from tuner.model.launch import Binary
+from tuner.model.problem import Problem, ProblemType
+from tuner.model.settings import Limits
+
+FOLDER = "4_LibraryClient/library"
+# Raised when a planner would launch a stored kernel differently: other steps, grids or meanings of arguments.
+ABI_VERSION = 1
+_MANIFESTS = ("manifest.json", "manifest.msgpack")
+
+
+@dataclass(frozen=True)
+class Kernel:
+    key: str
+    symbol: str
+    arguments: Struct
+    sha256: str
+
+    @classmethod
+    def of(cls, binary: Binary) -> "Kernel":
+        return cls(binary.key, binary.symbol, binary.arguments, hashlib.sha256(binary.image).hexdigest())
+
+    @property
+    def file(self) -> str:
+        return f"{file_name(self.symbol)}_{file_name(self.sha256[:16])}.bin"
+
+
+@dataclass(frozen=True)
+class Tuned:
+    problem: Problem
+    winner: int
+    times_us: Mapping[int, float]  # of each of the shelf's solutions that was timed on it
+
+    @property
+    def time_us(self) -> float:
+        return self.times_us[self.winner]
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """What one size group left. A solution is valid where its launch values and `limits` give a plan of `kernels`."""
+
+    type: ProblemType
+    limits: Limits
+    solutions: tuple[Candidate, ...]
+    kernels: Mapping[str, Kernel]  # by the digest of the spec
+    tuned: tuple[Tuned, ...]
+    fallback: int | None = None
+
+
+@dataclass(frozen=True)
+class Manifest:
+    abi_version: int
+    target: str
+    device: str
+    features: tuple[str, ...]  # that a host's processor must have
+    support: Mapping[str, Kernel]  # what the device itself needs, by the digest of the spec
+    shelves: tuple[Shelf, ...]
+
+    @property
+    def kernels(self) -> Iterator[Kernel]:
+        yield from self.support.values()
+        for shelf in self.shelves:
+            yield from shelf.kernels.values()
+
+
+@dataclass(frozen=True)
+class Package:
+    manifest: Manifest
+    image: Callable[[Kernel], bytes]
+
+    def binary(self, kernel: Kernel) -> Binary:
+        return Binary(kernel.key, kernel.symbol, kernel.arguments, self.image(kernel))
+
+    def files(self, packed: bool = False) -> dict[str, bytes]:
+        """By their paths in a run folder. The manifest is last, so that it never names a file that is not there."""
+        found = {f"{FOLDER}/{kernel.file}": self.image(kernel) for kernel in self.manifest.kernels}
+        plain = to_plain(self.manifest)
+        content = msgpack.packb(plain) if packed else json.dumps(plain, sort_keys=True).encode() + b"\n"
+        return found | {f"{FOLDER}/{_MANIFESTS[packed]}": content}
+
+
+def find_manifest(path: Path) -> Path | None:
+    """`path` is a run folder, its 4_LibraryClient, the library in that, or the manifest itself."""
+    if path.name in _MANIFESTS and path.is_file():
+        return path
+    places = (folder / name for folder in (path / FOLDER, path / "library", path) for name in _MANIFESTS)
+    return next((place for place in places if place.is_file()), None)
+
+
+def read_package(path: Path) -> Package:
+    """Reads every binary now, so that a later campaign in the same folder cannot take one away."""
+    try:
+        content = path.read_bytes()
+        plain = msgpack.unpackb(content) if path.suffix == ".msgpack" else json.loads(content)
+        if plain["abi_version"] > ABI_VERSION:
+            raise InputError(f"{path} has ABI version {plain['abi_version']}; this release runs up to {ABI_VERSION}")
+        manifest = from_plain(Manifest, plain)
+        images = {kernel.sha256: (path.parent / kernel.file).read_bytes() for kernel in manifest.kernels}
+    except OSError as error:
+        raise InputError(f"the library is incomplete: {error.filename}: {error.strerror}") from None
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is damaged, or a later release wrote it: {error!r}") from None
+    for kernel in manifest.kernels:
+        if hashlib.sha256(images[kernel.sha256]).hexdigest() != kernel.sha256:
+            raise InputError(f"{path.parent / kernel.file} is not the binary that was measured")
+    return Package(manifest, lambda kernel: images[kernel.sha256])
+
+
+def merge_packages(inputs: Sequence[tuple[str, Package]], force: bool = False) -> Package:
+    """Shelves are pooled, since a look-up takes the fastest of them. With `force`, later ones displace their sizes."""
+    first_name, first = inputs[0]
+    shelves: list[Shelf] = []
+    for name, package in inputs:
+        ours, theirs = first.manifest, package.manifest
+        if (ours.target, ours.device, ours.abi_version) != (theirs.target, theirs.device, theirs.abi_version):
+            raise InputError(
+                f"{first_name} was tuned on {ours.target} ({ours.device}) and {name} on {theirs.target} "
+                f"({theirs.device}); one library serves one kind of device"
+            )
+        if force:
+            taken = {tuned.problem for shelf in theirs.shelves for tuned in shelf.tuned}
+            shelves = [replace(s, tuned=tuple(t for t in s.tuned if t.problem not in taken)) for s in shelves]
+        shelves += theirs.shelves
+    distinct = {digest(shelf): shelf for shelf in shelves}
+    images = {kernel.sha256: package.image(kernel) for _, package in inputs for kernel in package.manifest.kernels}
+    merged = replace(
+        first.manifest,
+        features=tuple(sorted({feature for _, package in inputs for feature in package.manifest.features})),
+        support=min((package.manifest.support for _, package in inputs), key=digest),
+        shelves=tuple(distinct[key] for key in sorted(distinct)),
+    )
+    return Package(merged, lambda kernel: images[kernel.sha256])
