@@ -12,6 +12,7 @@ from tuner.model.canonical import digest
 from tuner.model.targets import TARGETS, Target
 
 _SYMBOL = re.compile(r'extern "C".*?\bvoid\s+(\w+)\(', re.DOTALL)
+_LDS = re.compile(r"__attribute__\(\(shared\b.*?\)\) +(\w+) +(\w+)([^;\n]*);")
 _MATRIX_BUILTIN = re.compile(
     r"__builtin_amdgcn_(mfma|smfmac|wmma)_(?:scale_)?(f32|f64|i32)_(\d+)x(\d+)x(\d+)_?(\w+?)(?:_1k|_w32|_w32_gfx12)?\b"
 )
@@ -21,11 +22,11 @@ _FLAGS = (
     *("-fno-threadsafe-statics", "-fno-asynchronous-unwind-tables", "-fvisibility=hidden", "-U_FORTIFY_SOURCE"),
     "-fsanitize=kernel-address",
 )
-# Each access becomes a call, and no shadow memory is needed. GCC skips static arrays unless `asan-globals` is on.
-_GCC_CHECKS = ("--param=asan-instrumentation-with-call-threshold=0", "--param=asan-stack=0", "--param=asan-globals=1")
+# Each access becomes a call, and no shadow memory is needed.
+_GCC_CHECKS = ("--param=asan-instrumentation-with-call-threshold=0", "--param=asan-stack=0", "--param=asan-globals=0")
 _CLANG_CHECKS = tuple(
     word
-    for option in ("instrumentation-with-call-threshold", "stack", "globals", "opt-globals", "opt-same-temp")
+    for option in ("instrumentation-with-call-threshold", "stack", "globals", "opt-same-temp")
     for word in ("-mllvm", f"-asan-{option}=0")
 )
 _WRAPPED = ("--wrap=memcpy", "--wrap=memmove", "--wrap=memset")
@@ -40,7 +41,6 @@ class MatrixBuiltin:
     m: int
     n: int
     k: int
-    blocks: int
     a: str
     b: str
     d: str
@@ -55,10 +55,7 @@ def matrix_builtins(source: str, target: Target) -> list[MatrixBuiltin]:
         types = [eight_bit.get(word, word) for word in inputs.split("_")]
         if unit == "wmma":
             unit = "wmma_rdna4" if name.endswith("gfx12") else "wmma_rdna3"
-        # The elements that a lane of CDNA2 holds. A shape too small to give it that many repeats in blocks.
-        per_lane = 1 if types[0] in ("f32", "f64") else 2 if "xf32" in name or name.endswith(f"{k}bf16") else 4
-        blocks = max(1, per_lane * 64 // (m * k)) if unit == "mfma" else 1
-        found[name] = MatrixBuiltin(name, unit, m, n, k, blocks, types[0], types[-1], d)
+        found[name] = MatrixBuiltin(name, unit, m, n, k, types[0], types[-1], d)
     return list(found.values())
 
 
@@ -77,6 +74,9 @@ class EmulatorCompiler:
         symbol = _SYMBOL.search(source)
         if not symbol:
             raise CompileError('the source has no extern "C" kernel')
+        source = _LDS.sub(r"EMULATED_LDS(\1, \2, \3)", source)
+        if re.search(r"__attribute__\(\(.*\bshared\b", source):  # it would silently become each lane's own
+            raise CompileError("the emulator takes LDS only as `__attribute__((shared, ...)) TYPE NAME[SIZE];`")
         facts = {"target": self.target, "instructions": matrix_builtins(source, self.target), "symbol": symbol[1]}
         return self.host.compile(environment().get_template("emulator/kernel.cpp.j2").render(source=source, **facts))
 
