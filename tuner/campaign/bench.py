@@ -1,13 +1,17 @@
 """What a worker does with its device. Requests and answers are plain records."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
-from tuner.devices.protocol import Device
+from tuner.devices.protocol import Device, DeviceInfo
+from tuner.devices.vendor import Refused, VendorLibrary, open_vendor_library
+from tuner.harness.baseline import Peer, fastest_peer
 from tuner.harness.fixture import Fixture
-from tuner.harness.measure import binder_of, measure, retime
-from tuner.harness.timing import Times
-from tuner.model.errors import DeviceMemoryError
+from tuner.harness.measure import FINAL_BUDGET_US, binder_of, measure, retime
+from tuner.harness.timing import Control, Times
+from tuner.model.errors import DeviceMemoryError, ToolError
 from tuner.model.launch import Binary
 from tuner.model.measurement import Measurement, Status
 from tuner.model.problem import Problem
@@ -15,6 +19,11 @@ from tuner.model.settings import Settings
 from tuner.model.specs.base import KernelSpec
 from tuner.runtime.executor import Executor
 from tuner.runtime.plan import Plan
+from tuner.store.records import Baseline
+
+_SENSOR_PERIOD_S = 0.25  # reading them takes milliseconds, and drivers refresh them no faster
+_LAST_ROUND = 5  # finalists that are left after the heats
+_HEAT_MARGIN = 1.03
 
 
 @dataclass(frozen=True)
@@ -26,36 +35,125 @@ class Entrant:
     short_sum: int
 
 
+@dataclass(frozen=True)
+class Event:
+    """The problem that a request is about."""
+
+    problem: Problem
+    flushes: tuple[bool, ...] = (False,)
+    others: tuple[Problem, ...] = ()  # whose tensors are worth keeping
+
+
+@dataclass(frozen=True)
+class Finals:
+    times: Sequence[Times]  # of every entrant
+    last_round: Sequence[int]  # the entrants that were timed to the end; the others' times are from the heats
+    baseline: Baseline | None = None
+    control_us: float | None = None
+
+
+@dataclass(frozen=True)
+class NoRoom:
+    """The problem's own tensors do not fit the device."""
+
+    message: str
+
+
 class Bench:
     def __init__(self, open_device: Callable[[], Device], harness: Mapping[KernelSpec, Binary], settings: Settings):
         self._executor = Executor(open_device())
         self._executor.load(harness)
         self._settings = settings
-        self._fixture: Fixture | None = None
+        self._control = Control(self._executor)
+        self._fixtures: dict[Problem, Fixture] = {}
+        self._library: VendorLibrary | None = None
+        self._sensed: tuple[float, tuple[float | None, float | None]] = (-_SENSOR_PERIOD_S, (None, None))
 
-    def _fixture_for(self, problem: Problem) -> Fixture:
-        if self._fixture and self._fixture.problem != problem:
-            self._fixture.close()
-            self._fixture = None
+    def describe(self) -> DeviceInfo:
+        return self._executor.device.info
+
+    def _keep_only(self, problems: Sequence[Problem]) -> None:
+        for problem in self._fixtures.keys() - set(problems):
+            self._fixtures.pop(problem).close()
             self._executor.release_scratch()
-        self._fixture = self._fixture or Fixture(self._executor, problem, self._settings)
-        return self._fixture
 
-    def measure(self, problem: Problem, entrant: Entrant, best_us: float | None) -> Measurement:
+    def _fixture(self, event: Event) -> Fixture:
+        if event.problem not in self._fixtures:
+            self._keep_only(event.others)
+            try:
+                self._fixtures[event.problem] = Fixture(self._executor, event.problem, self._settings)
+            except DeviceMemoryError:
+                self._keep_only(())
+                self._fixtures[event.problem] = Fixture(self._executor, event.problem, self._settings)
+        return self._fixtures[event.problem]
+
+    @contextmanager
+    def _loaded(self, entrants: Sequence[Entrant]) -> Iterator[None]:
+        binaries = {spec: binary for entrant in entrants for spec, binary in entrant.binaries.items()}
         try:
-            fixture = self._fixture_for(problem)
-            self._executor.load(entrant.binaries)
-            found = measure(fixture, binder_of(fixture, entrant.plan), entrant.short_sum, best_us)
-        except DeviceMemoryError as error:
-            found = Measurement(Status.SKIPPED, message=str(error))
-        self._executor.unload(entrant.binaries)
-        self._executor.release_scratch(keep_current=True)
-        return found
+            self._executor.load(binaries)
+            yield
+        finally:
+            self._executor.unload(binaries)
+            self._executor.release_scratch(keep_current=True)
 
-    def finals(self, problem: Problem, entrants: Sequence[tuple[Entrant, float]]) -> list[Times]:
-        fixture = self._fixture_for(problem)
-        for entrant, _ in entrants:
-            self._executor.load(entrant.binaries)
-        times = retime(fixture, [(binder_of(fixture, entrant.plan), time_us) for entrant, time_us in entrants])
-        self._executor.unload(spec for entrant, _ in entrants for spec in entrant.binaries)
-        return times
+    def _sensors(self) -> tuple[float | None, float | None]:
+        if time.monotonic() > self._sensed[0] + _SENSOR_PERIOD_S:
+            self._sensed = (time.monotonic(), self._executor.device.sensors())
+        return self._sensed[1]
+
+    def measure(self, event: Event, entrant: Entrant, best_us: float | None) -> Measurement | NoRoom:
+        try:
+            fixture = self._fixture(event)
+        except DeviceMemoryError as error:
+            return NoRoom(str(error))
+        before_us = self._control.sample()
+        try:
+            with self._loaded([entrant]):
+                found = measure(fixture, binder_of(fixture, entrant.plan), entrant.short_sum, best_us, event.flushes)
+        except DeviceMemoryError as error:
+            if len(self._fixtures) == 1:
+                return Measurement(Status.SKIPPED, message=str(error))
+            self._keep_only([event.problem])
+            return self.measure(event, entrant, best_us)
+        if found.status is Status.WRONG:
+            self._keep_only(())  # its stray writes may have hit inputs or references, and others would be blamed
+        if found.time_us is None:
+            return found
+        clock, power = self._sensors()
+        return replace(found, clock_mhz=clock, power_w=power, control_us=max(before_us, self._control.sample()))
+
+    def _peer(self, fixture: Fixture) -> tuple[Baseline, Peer | None]:
+        try:
+            self._library = self._library or open_vendor_library(self._executor.device)
+            peer = fastest_peer(self._library, fixture)
+        except (Refused, ToolError, DeviceMemoryError) as refusal:
+            return Baseline(self._library.name if self._library else "", message=str(refusal)), None
+        return Baseline(self._library.name, error=peer.error), peer
+
+    def finals(
+        self, event: Event, entrants: Sequence[tuple[Entrant, float]], with_baseline: bool, share: float = 1.0
+    ) -> Finals:
+        """Heats thin a large field; those left meet each other and the vendor. `share` scales the time spent."""
+        fixture, flush, budget_us = self._fixture(event), all(event.flushes), share * FINAL_BUDGET_US
+        with self._loaded([entrant for entrant, _ in entrants]):
+            field = [(binder_of(fixture, entrant.plan), time_us) for entrant, time_us in entrants]
+            times, left = dict[int, Times](), list(range(len(field)))
+            if len(field) > _LAST_ROUND:
+                times |= enumerate(retime(fixture, field, budget_us=budget_us / 2, flush=flush))
+                left.sort(key=lambda index: times[index].median)
+                reach = times[left[0]].median * (_HEAT_MARGIN + (times[left[0]].spread or 0))
+                left = [index for index in left[:_LAST_ROUND] if times[index].median <= reach]
+            baseline, peer = self._peer(fixture) if with_baseline else (None, None)
+            last = [field[index] for index in left] + ([(peer.binder, peer.time_us)] if peer else [])
+            before_us = self._control.sample()
+            found = retime(fixture, last, budget_us=budget_us, flush=flush)
+            control_us = min(before_us, self._control.sample())
+        if times:  # the clocks have moved since the heats, whose times are known relative to the winner's
+            winner, best = min(zip(left, found, strict=False), key=lambda pair: pair[1].median)
+            drift = best.median / times[winner].median
+            times = {index: Times(tuple(drift * us for us in heat.samples)) for index, heat in times.items()}
+        times |= zip(left, found, strict=False)
+        if baseline and peer:
+            baseline = replace(baseline, time_us=found[-1].median)
+        return Finals([times[index] for index in range(len(field))], left, baseline, control_us)

@@ -1,141 +1,247 @@
-"""The campaign: build, check and time each candidate on each problem, and crown the winners."""
+"""The campaign: several problems are searched at once, so that compilers and devices both always have work.
 
-from collections.abc import Callable, Mapping
-from contextlib import closing, suppress
-from dataclasses import replace
-from functools import partial
+One thread decides everything. It asks a strategy for a new kernel just when a compiler is free, and for another
+launch of a built kernel just when a device is, so that each choice rests on the latest results.
+"""
 
-from tuner.campaign.bench import Bench, Entrant
-from tuner.campaign.worker import Worker, WorkerLost
-from tuner.codegen.builder import Builder, BuildFailure
-from tuner.devices.discovery import device_specs, open_device
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field
+
+from tuner.campaign.bench import Event
+from tuner.campaign.books import Books, Place
+from tuner.campaign.contest import Contest
+from tuner.campaign.decider import Decider
+from tuner.campaign.dispatch import Dispatcher, Job
+from tuner.campaign.events import Events
+from tuner.campaign.fallback import choose_fallback, plain_candidates, takes_any_size
+from tuner.campaign.forge import Forge
+from tuner.campaign.grounds import Grounds
+from tuner.campaign.scout import Scout
+from tuner.campaign.search import Course, Search
+from tuner.campaign.stations import Fleet
+from tuner.codegen.builder import Builder
+from tuner.devices.discovery import device_specs
 from tuner.model.candidate import Candidate
-from tuner.model.canonical import digest
-from tuner.model.config import Config, Group
-from tuner.model.errors import InputError
-from tuner.model.launch import Binary
-from tuner.model.measurement import Measurement, Status
-from tuner.model.problem import Problem
+from tuner.model.config import Config
+from tuner.model.measurement import Status
 from tuner.model.specs.base import KernelSpec
-from tuner.model.specs.harness import HARNESS_SPECS
-from tuner.runtime.plan import Inapplicable, Plan
-from tuner.runtime.planner import make_plan
-from tuner.space.grid import Survey, explain_rejections, survey
+from tuner.runtime.plan import Inapplicable
 from tuner.store.database import Store
-from tuner.store.records import CampaignResult, GroupResult, Standing
 
-_FINALISTS = 4
-_WITHIN_REACH = 1.1
-_TIMEOUT_S = 60.0
+_SEARCHES_AT_ONCE = 4
+_BACKLOG = 64  # new kernels that a problem may have waiting, where nothing is to be learnt from them first
+_SEARCH_SHARE = 0.85  # of a problem's time; the rest is for its finals
+_FULL_FINALS_S = 8.0  # a problem with less time than this gets shorter finals
+_TICK_S = 0.25
+_STOP_AT_ONCE = 2  # of ExitOnFails
 
 
-def surveys_of(config: Config, builder: Builder) -> list[Survey]:
-    found = [survey(group, builder.target) for group in config.groups]
-    for group, result in zip(config.groups, found, strict=True):
-        if not result.candidates:
-            reasons = "\n  ".join(explain_rejections(group, result, builder.target))
-            raise InputError(f"{group.name} has no valid solution for {builder.target.name}:\n  {reasons}")
-    return found
+@dataclass(frozen=True)
+class Observer:
+    note: Callable[[str], None] = field(default=lambda text: None)
+    advance: Callable[[int, int], None] = field(default=lambda done, total: None)
+
+
+@dataclass(frozen=True)
+class Rig:
+    """What a campaign builds with and measures on."""
+
+    builder: Builder
+    fleet: Fleet
+    device: str  # the model of every station
+    shares_cores: bool = False  # the device is the processor that compiles, so the two take turns
+
+
+@dataclass
+class _OneJob:
+    job: Job | None
+
+    def next_job(self) -> Job | None:
+        job, self.job = self.job, None
+        return job
 
 
 class Campaign:
     def __init__(
-        self, config: Config, builder: Builder, store: Store, device: str, advance: Callable[[int, int], None]
-    ):
-        self.config, self.builder, self.store, self.device, self.advance = config, builder, store, device, advance
-        self.settings, self.target = config.settings, builder.target
-        self.built: dict[KernelSpec, Binary | BuildFailure] = {}
+        self, config: Config, courses: Sequence[Course], search: Search, rig: Rig, store: Store, observer: Observer
+    ) -> None:
+        self._courses, self._rig, self._observer, self._events = courses, rig, observer, Events()
+        self._forge = Forge(rig.builder, self._events, spare=0 if rig.shares_cores else 2)
+        self._books = Books(config, courses, store, self._forge, rig.device, search.remeasure, observer.note)
+        self._grounds = Grounds(rig.builder.target, config.settings, search, self._forge, self._books)
+        self._dispatcher = Dispatcher(rig.fleet, self._events, 1 if rig.shares_cores else 2, observer.note)
+        self._scout = Scout(self._grounds, self._events, 0 if rig.shares_cores else min(rig.builder.jobs // 4, 4))
+        self._waiting = deque((g, p) for g, course in enumerate(courses) for p in range(len(course.group.problems)))
+        self._total, self._closed = len(self._waiting), 0
+        self._open: list[Decider] = []
+        self._winners: list[dict[Candidate, None]] = [{} for _ in courses]
+        self._general: dict[int, tuple[Candidate, Place]] = {}  # of each group, the best that takes any size
+        self._ahead = self._wanted_later()
+        self._started = self._deadline = math.inf
 
-    def run(self) -> None:
-        surveys = surveys_of(self.config, self.builder)
-        self.done, self.total = (
-            0,
-            sum(len(s.candidates) * len(g.problems) for s, g in zip(surveys, self.config.groups, strict=True)),
-        )
-        support = self.builder.require((*HARNESS_SPECS, *device_specs(self.target)))
-        opener = partial(open_device, self.target, self.settings.device, support)
-        harness: dict[KernelSpec, Binary] = {spec: support[spec] for spec in HARNESS_SPECS}
-        self.store.begin(
-            CampaignResult(self.config.name, self.target, self.device, self.builder.compiler.name, self.settings)
-        )
-        with closing(Worker(partial(Bench, opener, harness, self.settings))) as worker:
-            for index, (group, found) in enumerate(zip(self.config.groups, surveys, strict=True)):
-                self._group(worker, index, group, found)
+    def run(self, started: float) -> None:
+        """The time limit counts from `started`. However this ends, the store has a standing for what was measured."""
+        self._started, self._deadline = started, started + (self._grounds.search.time_limit_s or math.inf)
+        with ExitStack() as stack:
+            for part in (self._forge, self._dispatcher, self._scout):
+                stack.enter_context(closing(part))
+            self._books.keep(device_specs(self._grounds.target))
+            try:
+                if self._search():
+                    self._choose_fallbacks()
+                else:
+                    self._abandon()
+            except KeyboardInterrupt:
+                self._abandon()
+                raise
 
-    def _group(self, worker: Worker, index: int, group: Group, found: Survey) -> None:
-        candidates = tuple(found.candidates)
-        result = GroupResult(
-            group.name, group.type, candidates, (), dict(found.rejected), tuple(found.no_effect), group.flushes
-        )
-        self.store.put_group(index, result)
-        for number, problem in enumerate(group.problems):
-            self.store.put_standing((index, number), problem, Standing(partial=True))
-            self.store.put_standing(
-                (index, number), problem, self._problem(worker, (index, number), problem, candidates)
-            )
+    def _search(self) -> bool:
+        stops_at_once = self._grounds.settings.checks.exit_on_fails == _STOP_AT_ONCE
+        while self._waiting or self._scout.places or self._open:
+            if stops_at_once and self._books.counts[Status.WRONG]:
+                self._observer.note("stopping at the first wrong kernel, as ExitOnFails asks")
+                return False
+            self._dispatcher.admit()
+            self._keep_time()
+            steps = [self._open_next(), self._ask(), *(decider.advance() for decider in self._open), self._collect()]
+            if not (self._rig.shares_cores and (self._forge.busy or any(steps))):
+                self._dispatcher.dispatch(self._open)
+            self._show_progress()
+            self._events.wait(0 if any(steps) else _TICK_S)
+        return True
 
-    def _plan(self, candidate: Candidate, problem: Problem) -> Plan | Inapplicable:
-        try:
-            return make_plan(candidate, problem, self.target, self.settings.limits)
-        except Inapplicable as reason:
-            return reason
+    def _keep_time(self) -> None:
+        now = time.monotonic()
+        out_of_time = now > self._deadline
+        if out_of_time and (self._open or self._closed) and (left := len(self._waiting) + len(self._scout.places)):
+            self._observer.note(f"the time limit came before {left} of {self._total} problems had their turn")
+            self._waiting.clear()
+            self._scout.places.clear()
+        has_result = self._books.counts[Status.OK]
+        for decider in self._open:
+            if (out_of_time and has_result) or (now > decider.deadline and decider.contest.passed):
+                decider.cut_short()
 
-    def _entrant(self, candidate: Candidate, plan: Plan | Inapplicable) -> Entrant | Measurement:
-        if isinstance(plan, Inapplicable):
-            return Measurement(Status.SKIPPED, message=str(plan))
-        binaries = {}
-        for spec in plan.kernels:
-            if isinstance(binary := self.built[spec], BuildFailure):
-                return Measurement(Status.NOT_BUILT, message=str(binary))
-            binaries[spec] = binary
-        return Entrant(plan, binaries, candidate.spec.short_sum)
+    @property
+    def _at_once(self) -> int:
+        if self._rig.shares_cores:
+            return 1
+        return max(min(_SEARCHES_AT_ONCE, 1 + self._forge.builder.jobs // 4), self._dispatcher.stations + 1)
 
-    def _problem(
-        self, worker: Worker, place: tuple[int, int], problem: Problem, candidates: tuple[Candidate, ...]
-    ) -> Standing:
-        plans = [self._plan(candidate, problem) for candidate in candidates]
-        wanted = (spec for plan in plans if isinstance(plan, Plan) for spec in plan.kernels)
-        self.built |= self.builder.build(spec for spec in wanted if spec not in self.built)
-        timed: dict[int, tuple[Entrant, Measurement]] = {}
-        best: float | None = None
-        for number, (candidate, plan) in enumerate(zip(candidates, plans, strict=True)):
-            entrant = self._entrant(candidate, plan)
-            kernels = [self.builder.key(spec) for spec in plan.kernels] if isinstance(plan, Plan) else []
-            key = digest(
-                problem,
-                candidate.spec,
-                candidate.launch,
-                kernels,
-                self.device,
-                self.settings.fills,
-                self.settings.timing,
-            )
-            found = entrant if isinstance(entrant, Measurement) else self.store.find(key)
-            if found is None:
-                try:
-                    found = worker.call("measure", problem, entrant, best, timeout_s=_TIMEOUT_S)
-                except WorkerLost as lost:
-                    found = Measurement(lost.status, message=str(lost))
-            self.store.put_measurement((*place, number), key, problem, candidate, self.device, found)
-            if found.time_us and isinstance(entrant, Entrant):
-                timed[number], best = (entrant, found), min(best or found.time_us, found.time_us)
-            self.done += 1
-            self.advance(self.done, self.total)
-        return self._crown(worker, problem, timed)
+    def _event(self, place: Place) -> Event:
+        others = tuple(decider.contest.problem for decider in self._open)
+        return Event(self._books.problem(place), self._books.flushes(place[0]), others)
 
-    def _crown(self, worker: Worker, problem: Problem, timed: Mapping[int, tuple[Entrant, Measurement]]) -> Standing:
-        times = {number: found.time_us or 0.0 for number, (_, found) in timed.items()}
-        ranked = sorted(times, key=times.__getitem__)[:_FINALISTS]
-        if not ranked:
-            return Standing()
-        ranked = [number for number in ranked if times[number] <= _WITHIN_REACH * times[ranked[0]]]
-        finals = {number: timed[number][1] for number in ranked}
-        with suppress(WorkerLost):
-            again = worker.call("finals", problem, [(timed[n][0], times[n]) for n in ranked], timeout_s=_TIMEOUT_S)
-            finals = {
-                n: replace(finals[n], time_us=t.median, spread=t.spread) for n, t in zip(ranked, again, strict=True)
-            }
-        winner = min(finals, key=lambda number: finals[number].time_us or 0)
-        reach = (finals[winner].time_us or 0) * (1 + max(finals[winner].spread or 0, 0.005))
-        self.store.put_binaries(timed[winner][0].binaries)
-        return Standing(winner, finals, sum((found.time_us or 0) <= reach for found in finals.values()) - 1)
+    def _scout_next(self) -> bool:
+        """A problem with no kernels of its own waits for the winners of those that have some."""
+        group, index = place = self._waiting[0]
+        course, before = self._courses[group], [*self._scout.places, *(d.contest.place for d in self._open)]
+        borrows = course.quotas[index] == 0
+        if borrows and any(g == group and course.quotas[p] for g, p in before):
+            return False
+        guests = list(self._winners[group]) if borrows else []
+        self._forge.start(guest.spec for guest in guests)
+        self._scout.prepare(course, place, guests, wanted_now=self._total == 1)
+        self._waiting.popleft()
+        return True
+
+    def _open_next(self) -> bool:
+        at_once, lookahead = self._at_once, 0 if self._rig.shares_cores else 2
+        # One that is only trying other launches of its kernels leaves the compilers to the next.
+        compiling = sum(decider.searching and decider.contest.wants_kernels for decider in self._open)
+        room = min(at_once - compiling, (2 * at_once - 1) - len(self._open))
+        scouted = bool(self._waiting) and len(self._scout.places) < room + lookahead and self._scout_next()
+        if room <= 0 or not (taken := self._scout.take()):
+            return scouted
+        place, found = taken
+        contest = Contest(self._grounds, self._courses[place[0]], place, found, self._event)
+        now = time.monotonic()
+        span = (self._deadline - now) * min(1, at_once / (len(self._waiting) + len(self._scout.places) + 1))
+        self._open.append(Decider(contest, now + _SEARCH_SHARE * span, max(0.05, min(span / _FULL_FINALS_S, 1))))
+        return True
+
+    def _window(self, contest: Contest) -> int:
+        """How many new kernels a problem may have on their way."""
+        jobs = self._forge.builder.jobs
+        if contest.course.learns:
+            return max(2, min(jobs + self._dispatcher.capacity, (contest.quota or 3 * _BACKLOG) // 3))
+        return jobs + (0 if self._rig.shares_cores and self._deadline < math.inf else _BACKLOG)
+
+    def _ask(self) -> bool:
+        contests = [decider.contest for decider in self._open if decider.searching]
+        turns = self._rig.shares_cores
+        if turns and self._dispatcher.busy:
+            return False
+        asked = False
+        # Where compiling and timing take turns, a turn of compiling starts only when the last one's work is used up.
+        if not turns or self._forge.busy or not any(contest.out[True] for contest in contests):
+            hungry = [contest for contest in contests if contest.out[True] < self._window(contest)]
+            hungry.sort(key=lambda contest: contest.out[True])
+            asked = self._forge.has_room and any(contest.ask(new_kernel=True) for contest in hungry)
+        capacity = self._dispatcher.capacity
+        for contest in contests:
+            if len(contest.ready) < capacity and contest.out[False] < capacity + (not turns):
+                asked |= contest.ask(new_kernel=False)
+        if not (asked or turns) and self._forge.has_room and (kernels := next(self._ahead, None)):
+            self._forge.start(kernels)
+            return True
+        return asked
+
+    def _wanted_later(self) -> Iterator[Sequence[KernelSpec]]:
+        """Kernels that are sure to be needed, for compilers that have nothing else to do."""
+        grounds = self._grounds
+        if grounds.search.time_limit_s or grounds.settings.prediction_threshold < 1:
+            return
+        for course in self._courses:
+            for candidate in course.survey.candidates if course.complete else ():
+                with suppress(Inapplicable):
+                    for problem in course.group.problems[:1]:
+                        yield grounds.plan(candidate, problem).kernels
+        for course in self._courses:
+            if not any(map(takes_any_size, course.survey.candidates)) and grounds.target.wgmma:
+                yield from ([plain.spec] for plain in list(plain_candidates(course.group.type, grounds.target))[:1])
+
+    def _collect(self) -> bool:
+        closed = [decider for decider in self._open if decider.closed]
+        for decider in closed:
+            place = decider.contest.place
+            self._winners[place[0]] |= dict.fromkeys(decider.leaders[:2])
+            if general := next(filter(takes_any_size, decider.leaders), None):
+                self._general.setdefault(place[0], (general, place))
+            self._open.remove(decider)
+        self._closed += len(closed)
+        return bool(closed)
+
+    def _show_progress(self) -> None:
+        done = (self._closed + sum(decider.contest.progress for decider in self._open)) / max(self._total, 1)
+        elapsed = (time.monotonic() - self._started) / (self._deadline - self._started)
+        self._observer.advance(int(1000 * min(max(done, elapsed), 1)), 1000)
+
+    def _run_job(self, job: Job) -> None:
+        source = _OneJob(job)
+        while source.job or self._dispatcher.busy or self._dispatcher.owes:
+            self._dispatcher.admit()
+            self._dispatcher.dispatch([source])
+            self._events.wait(_TICK_S)
+
+    def _choose_fallbacks(self) -> None:
+        for index, course in enumerate(self._courses):
+            if self._winners[index]:
+                own = [self._general[index][0]] if index in self._general else []
+                if chosen := choose_fallback(self._grounds, course.group, own, self._run_job):
+                    self._books.name_fallback(index, chosen)
+                else:
+                    self._observer.note(f"{course.group.name} has no kernel for any size: its library takes fewer")
+
+    def _abandon(self) -> None:
+        for decider in self._open:
+            if not decider.closed:
+                decider.abandon()
+        self._collect()
+        for index, (candidate, place) in self._general.items():
+            self._books.keep(self._grounds.plan(candidate, self._books.problem(place)).kernels)
+            self._books.name_fallback(index, candidate)

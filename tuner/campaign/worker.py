@@ -1,70 +1,48 @@
-"""A bench in a process of its own, so that a fault or a hang costs one candidate."""
+"""An object that drives a device, in a process of its own, so that a fault or a hang costs one call."""
 
-import multiprocessing
 from collections.abc import Callable
-from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
 from typing import Any
 
-from tuner.campaign.bench import Bench
 from tuner.model.errors import DeviceError
 from tuner.model.measurement import Status
+from tuner.processes import Child, ChildLost, ChildTimedOut
 
 
 class WorkerLost(Exception):
-    def __init__(self, status: Status, message: str) -> None:
-        super().__init__(message)
-        self.status = status
+    def __init__(self, status: Status, message: str, killed: bool = False) -> None:
+        super().__init__(status, message, killed)
+        self.status, self.message, self.killed = status, message, killed
+
+    def __str__(self) -> str:
+        return self.message
 
 
-def _serve(connection: Connection, make_bench: Callable[[], Bench]) -> None:
-    bench = None
-    while True:
-        try:
-            method, arguments = connection.recv()
-        except EOFError:
-            return
-        try:
-            bench = bench or make_bench()
-            connection.send(getattr(bench, method)(*arguments))
-        except Exception as error:
-            connection.send(error)
+def _invoke(held: object, method: str, *arguments: object) -> Any:
+    return getattr(held, method)(*arguments)
 
 
 class Worker:
-    def __init__(self, make_bench: Callable[[], Bench]) -> None:
-        self._make_bench = make_bench
-        self._running: tuple[BaseProcess, Connection] | None = None
+    def __init__(self, make: Callable[[], object]) -> None:
+        self._child = Child(make)
+
+    @property
+    def running(self) -> bool:
+        return self._child.running
 
     def call(self, method: str, *arguments: object, timeout_s: float) -> Any:
-        if self._running is None:
-            context = multiprocessing.get_context("spawn")
-            ours, theirs = context.Pipe()
-            started = context.Process(target=_serve, args=(theirs, self._make_bench), daemon=True)
-            started.start()
-            theirs.close()
-            self._running = (started, ours)
-        process, connection = self._running
+        """Raises WorkerLost, after which the next call starts afresh, or what the method raised."""
         try:
-            connection.send((method, arguments))
-            if not connection.poll(timeout_s):
-                self.close()
-                raise WorkerLost(Status.TIMED_OUT, f"did not end in {timeout_s:.0f} s")
-            answer = connection.recv()
-        except (EOFError, ConnectionError):
-            self.close()
-            raise WorkerLost(Status.CRASHED, f"the worker died with status {process.exitcode}") from None
-        if isinstance(answer, DeviceError):
-            self.close()
-            raise WorkerLost(Status.CRASHED, str(answer))
-        if isinstance(answer, Exception):
-            raise answer
-        return answer
+            return self._child.call(_invoke, method, *arguments, timeout_s=timeout_s)
+        except ChildLost as lost:
+            status = Status.TIMED_OUT if isinstance(lost, ChildTimedOut) else Status.CRASHED
+            raise WorkerLost(status, str(lost), lost.killed) from None
+        except DeviceError as error:
+            self.close()  # after a fault, the context is unusable
+            raise WorkerLost(Status.CRASHED, str(error)) from None
 
     def close(self) -> None:
-        if self._running:
-            process, connection = self._running
-            connection.close()
-            process.kill()
-            process.join()
-            self._running = None
+        self._child.stop()
+
+    def dismiss(self) -> None:
+        """For good, and from any thread."""
+        self._child.close()

@@ -10,6 +10,7 @@ import typer
 
 import tuner
 from tuner.cli import commands
+from tuner.cli.options import READS_A_CONFIG, from_tensile
 from tuner.model.errors import TunerError
 
 
@@ -36,6 +37,10 @@ def _application(words: Sequence[str]) -> typer.Typer:
 def run_command(words: Sequence[str]) -> int:
     debug = "--debug" in words
     words = [word for word in words if word != "--debug"]
+    if words and words[0] in READS_A_CONFIG:
+        words, idle = from_tensile(words)
+        if idle:
+            print(f"no effect here: {', '.join(idle)}", file=sys.stderr)
     try:
         _application(words)(words, prog_name="tuner")
     except SystemExit as done:
@@ -43,7 +48,8 @@ def run_command(words: Sequence[str]) -> int:
     except (TunerError, OSError) as error:
         if debug:
             raise
-        print(f"error: {error}", file=sys.stderr)
+        for line in str(error).splitlines():  # an indented line belongs to the one before
+            print(line if line.startswith(" ") else f"error: {line}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

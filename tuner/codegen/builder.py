@@ -1,20 +1,25 @@
 """Specs in, binaries out: through the cache, and in parallel."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from queue import LifoQueue
 
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
 
 from tuner.codegen.cache import KernelCache, default_cache_folder
 from tuner.codegen.compilers import find_compiler
-from tuner.codegen.compilers.base import CompileError, Compiler
+from tuner.codegen.compilers.base import COMPILE_TIMEOUT_S, CompileError, Compiler
 from tuner.codegen.render import render
 from tuner.model.canonical import digest
 from tuner.model.errors import ToolError
 from tuner.model.launch import Binary
 from tuner.model.specs.base import KernelSpec
 from tuner.model.targets import Target
+from tuner.processes import Child, ChildLost
+
+_NICENESS = 10  # the processes that feed the device come first
 
 
 @dataclass(frozen=True)
@@ -25,48 +30,79 @@ class BuildFailure:
         return f"did not compile; see {self.log}"
 
 
-def compile_into(cache: KernelCache, compiler: Compiler, key: str, source: str) -> bytes | BuildFailure:
-    try:
-        image = compiler.compile(source)
-    except CompileError as error:
-        return BuildFailure(cache.put_failure(key, source, str(error)))
-    cache.put(key, image)
-    return image
-
-
 class Builder:
-    def __init__(self, target: Target, cache: Path | None = None, jobs: int = -1) -> None:
+    """Compilers run in child processes, so that one that crashes or hangs costs one kernel."""
+
+    def __init__(
+        self, target: Target, cache: Path | None = None, jobs: int = -1, compiler: Compiler | None = None
+    ) -> None:
         self.target = target
-        self.compiler = find_compiler(target)
+        self.compiler = compiler or find_compiler(target)
         self.cache = KernelCache(cache or default_cache_folder())
-        self.jobs = jobs
+        self.jobs: int = effective_n_jobs(jobs)
         self.compiled: list[KernelSpec] = []  # what the cache did not hold
         self._keys: dict[KernelSpec, str] = {}
+        self._children = [Child(niceness=_NICENESS) for _ in range(self.jobs)]
+        self._idle: LifoQueue[Child] = LifoQueue()
+        for child in self._children:
+            self._idle.put(child)
 
     def source(self, spec: KernelSpec) -> str:
         return render(spec, self.target)
 
     def key(self, spec: KernelSpec) -> str:
-        if spec not in self._keys:
-            self._keys[spec] = digest(self.source(spec), self.compiler.identity)
-        return self._keys[spec]
+        if (key := self._keys.get(spec)) is None:
+            key = self._keys[spec] = digest(self.source(spec), self.compiler.identity)
+        return key
 
     def _binary(self, spec: KernelSpec, image: bytes) -> Binary:
         return Binary(self.key(spec), spec.symbol, spec.arguments, image)
+
+    def cached(self, spec: KernelSpec) -> Binary | None:
+        image = self.cache.get(self.key(spec))
+        return None if image is None else self._binary(spec, image)
+
+    @contextmanager
+    def _child(self) -> Iterator[Child]:
+        child = self._idle.get()
+        try:
+            yield child
+        finally:
+            self._idle.put(child)
+
+    def compile(self, source: str) -> bytes:
+        with self._child() as child:
+            try:
+                return child.call(self.compiler.compile, source, timeout_s=2 * COMPILE_TIMEOUT_S)
+            except ChildLost as lost:
+                if not lost.killed:
+                    raise CompileError(f"{self.compiler.name}: {lost}") from None
+            return child.call(self.compiler.compile, source, timeout_s=2 * COMPILE_TIMEOUT_S)
+
+    def obtain(self, spec: KernelSpec) -> Binary | BuildFailure:
+        """From the cache, or else compiled. Up to `jobs` threads may be in here at once."""
+        if binary := self.cached(spec):
+            return binary
+        source = self.source(spec)
+        self.compiled.append(spec)
+        try:
+            image = self.compile(source)
+        except CompileError as error:
+            return BuildFailure(self.cache.put_failure(self.key(spec), source, str(error)))
+        self.cache.put(self.key(spec), image)
+        return self._binary(spec, image)
 
     def build(self, specs: Iterable[KernelSpec]) -> Iterator[tuple[KernelSpec, Binary | BuildFailure]]:
         """Each distinct spec once: those in the cache first, then the others in order."""
         missing = []
         for spec in dict.fromkeys(specs):
-            if (image := self.cache.get(self.key(spec))) is None:
-                missing.append(spec)
+            if binary := self.cached(spec):
+                yield spec, binary
             else:
-                yield spec, self._binary(spec, image)
-        jobs = (delayed(compile_into)(self.cache, self.compiler, self.key(s), self.source(s)) for s in missing)
-        built = Parallel(self.jobs if len(missing) > 1 else 1, return_as="generator", batch_size=1)(jobs)
-        for spec, outcome in zip(missing, built, strict=True):
-            self.compiled.append(spec)
-            yield spec, outcome if isinstance(outcome, BuildFailure) else self._binary(spec, outcome)
+                missing.append(spec)
+        if missing:
+            parallel = Parallel(self.jobs, backend="threading", return_as="generator", batch_size=1)
+            yield from zip(missing, parallel(map(delayed(self.obtain), missing)), strict=True)
 
     def require(self, specs: Iterable[KernelSpec]) -> dict[KernelSpec, Binary]:
         """For kernels that nothing works without."""
@@ -76,3 +112,8 @@ class Builder:
                 raise ToolError(f"{spec.symbol} {outcome} ({self.compiler.name})")
             found[spec] = outcome
         return found
+
+    def close(self) -> None:
+        """Ends the compilers at once. Without it, they end when the builder is collected."""
+        for child in self._children:
+            child.close()

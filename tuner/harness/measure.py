@@ -1,43 +1,64 @@
 """Checks and times candidates on one problem."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 
 from tuner.harness.fixture import Binder, Fixture
-from tuner.harness.timing import SAMPLE_US, Batch, Times, interleave, screen, time_once
+from tuner.harness.timing import SAMPLE_US, Batch, Times, interleave, screen, settle, time_once
 from tuner.model.measurement import Measurement, Status
+from tuner.model.problem import Scalars
 from tuner.runtime.plan import Plan
 
-_FINAL_ROUNDS = range(3, 15)
-_FINAL_BUDGET_US = 500_000.0
+FINAL_BUDGET_US = 500_000.0
+_FINAL_ROUNDS = range(3, 21)
 
 
 def binder_of(fixture: Fixture, plan: Plan) -> Binder:
     return partial(fixture.executor.bind, plan)
 
 
-def measure(fixture: Fixture, binder: Binder, short_sum: int = 0, best_us: float | None = None) -> Measurement:
-    """The full check, and only then the time."""
+def measure(
+    fixture: Fixture,
+    binder: Binder,
+    short_sum: int = 0,
+    best_us: float | None = None,
+    flushes: Sequence[bool] = (False,),
+) -> Measurement:
+    """The full check, and only then the time. Where `flushes` has both ways, the one without decides."""
     checked_us: list[float] = []
 
-    def timed(*binding: object) -> partial[None]:
-        call = binder(*binding)  # type: ignore[arg-type]
-        return partial(lambda: checked_us.append(time_once(fixture, call)))
+    def timed(addresses: Mapping[str, int], scalars: Scalars) -> Callable[[], None]:
+        call = binder(addresses, scalars)
+        return lambda: checked_us.append(time_once(fixture, call))
 
     verdict = fixture.check(timed if fixture.settings.timing.timed else binder, short_sum)
     if verdict.fault:
         return Measurement(Status.WRONG, message=verdict.fault)
     if not checked_us:
         return Measurement(Status.OK, error=verdict.error)
-    times = screen(fixture, binder, min(checked_us), best_us)
-    clock, power = (None, None) if times.stopped_early else fixture.executor.device.sensors()
-    return Measurement(Status.OK, times.median, times.spread, verdict.error, "", times.stopped_early, clock, power)
+    times = screen(fixture, binder, min(checked_us), best_us, all(flushes))
+    flushed_us = screen(fixture, binder, times.median, None, True).median if len(set(flushes)) > 1 else None
+    return Measurement(
+        Status.OK, times.median, times.spread, verdict.error, stopped_early=times.stopped_early, flushed_us=flushed_us
+    )
 
 
-def retime(fixture: Fixture, entrants: Sequence[tuple[Binder, float]], sample_us: float = 4 * SAMPLE_US) -> list[Times]:
+def retime(
+    fixture: Fixture,
+    entrants: Sequence[tuple[Binder, float]],
+    sample_us: float = 4 * SAMPLE_US,
+    budget_us: float = FINAL_BUDGET_US,
+    flush: bool = False,
+) -> list[Times]:
     """Times finalists against each other in alternating rounds. Each comes with an estimate of its time."""
     with ExitStack() as stack:
-        batches = [stack.enter_context(closing(Batch(fixture, binder, us, sample_us))) for binder, us in entrants]
+        batches = [
+            stack.enter_context(closing(Batch(fixture, binder, us, sample_us, flush=flush))) for binder, us in entrants
+        ]
         round_us = sum(batch.launches * us for batch, (_, us) in zip(batches, entrants, strict=True))
-        return interleave(batches, max(_FINAL_ROUNDS.start, min(int(_FINAL_BUDGET_US / round_us), _FINAL_ROUNDS.stop)))
+        rounds = max(_FINAL_ROUNDS.start, min(int(budget_us / max(round_us, 1)), _FINAL_ROUNDS.stop))
+        if round_us * _FINAL_ROUNDS.start < budget_us:  # launches too long for this need no warm-up
+            for batch in batches:
+                settle(batch)
+        return interleave(batches, max(rounds, fixture.settings.outputs.repeats))

@@ -4,16 +4,31 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from typing import Protocol
 
 from tuner.harness.fixture import Binder, Fixture
+from tuner.model.launch import Geometry
+from tuner.model.problem import Scalars
+from tuner.model.specs.timing import ControlSpec, FlushSpec
+from tuner.runtime.executor import Executor
+from tuner.runtime.plan import Step
 
 SAMPLE_US = 500.0  # a batch is long enough that the timer's resolution and one launch's latency vanish in it
 _MOST_LAUNCHES = 128
+_SCREENING_COPIES = 32  # binding is the cost of timing a small problem, and each copy is bound apart
 _SAMPLES = range(3, 10)
 _STEADY = 0.01
 _CLEAR_LOSER = 1.3  # times the best so far
 _LONG_US = 50_000.0  # a launch this long needs no warm-up, and few repeats
+_MOST_WARMUPS = 8
+_DISTURBED_ROUND = 1.1  # times the usual round
+
+
+class Sampler(Protocol):
+    def sample(self) -> float:
+        """Microseconds a launch."""
 
 
 @dataclass(frozen=True)
@@ -27,76 +42,147 @@ class Times:
 
     @property
     def spread(self) -> float | None:
-        if len(self.samples) < 2:
+        if len(self.samples) < 2 or not self.median:
             return None
         low, _, high = statistics.quantiles(self.samples, n=4, method="inclusive")
         return (high - low) / self.median
 
 
-class Batch:
-    """Launches that are timed together. They pass over every copy of the tensors, so that each finds the cache cold."""
+class Control:
+    """The control kernel, which must be loaded in `executor`."""
 
-    def __init__(self, fixture: Fixture, binder: Binder, estimate_us: float, sample_us: float = SAMPLE_US) -> None:
-        timing, copies = fixture.settings.timing, fixture.copies()
+    def __init__(self, executor: Executor) -> None:
+        target, spec = executor.device.info.target, ControlSpec()
+        threads, steps = (1, 200_000) if target.dialect == "host" else (spec.threads, 20_000)
+        step = Step(spec, Geometry(target.compute_units, threads), {"factor": 0.5, "steps": steps})
+        self._recording = executor.device.record(executor.prepare(step, {}, Scalars()))
+
+    def sample(self) -> float:
+        """The better of two: a blip is not a disturbance."""
+        return min(self._recording.time(), self._recording.time())
+
+
+def _flusher(executor: Executor) -> Callable[[], None]:
+    spec = FlushSpec()
+    geometry = Geometry(60 * executor.device.info.target.compute_units, spec.threads)  # so that every unit gets one
+    return executor.prepare(Step(spec, geometry, {}), {}, Scalars())
+
+
+class Batch:
+    """Launches that are timed together. They pass over every copy of the tensors, so that each finds the cache cold.
+
+    For `screening`, a few copies stand for many, and the cache is emptied before each sample instead.
+    """
+
+    def __init__(
+        self,
+        fixture: Fixture,
+        binder: Binder,
+        estimate_us: float,
+        sample_us: float = SAMPLE_US,
+        *,
+        screening: bool = False,
+        flush: bool = False,
+    ) -> None:
+        timing, copies, self._executor = fixture.settings.timing, fixture.copies(), fixture.executor
         launches = max(timing.launches, math.ceil(timing.min_flops / max(fixture.problem.flops, 1)))
-        if timing.adaptive:
+        self._evict = screening and timing.adaptive and launches <= _SCREENING_COPIES < len(copies)
+        if self._evict:
+            launches = _SCREENING_COPIES
+        elif timing.adaptive:
             launches = max(launches, min(math.ceil(sample_us / max(estimate_us, 0.1)), _MOST_LAUNCHES))
             launches = math.ceil(launches / len(copies)) * len(copies)
         self.launches = min(launches, timing.max_launches) if timing.max_launches > 0 else launches
-        self._idle = timing.sleep_percent / 100
+        self._idle, self._host_clock = timing.sleep_percent / 100, timing.host_clock
         calls = [binder(addresses, fixture.config.scalars) for addresses in copies[: self.launches]]
+        between = [_flusher(self._executor)] if flush else []
 
         def enqueue() -> None:
             for index in range(self.launches):
-                calls[index % len(calls)]()
+                for call in (calls[index % len(calls)], *between):
+                    call()
 
-        self._recording = fixture.executor.device.record(enqueue)
+        def flush_alone() -> None:
+            for call in between * self.launches:
+                call()
+
+        self._recording = self._executor.device.record(enqueue)
+        self._overhead_us = min(time_once(fixture, flush_alone) for _ in range(3)) if flush else 0.0
 
     def sample(self) -> float:
+        device = self._executor.device
+        if self._evict:
+            size = max(2 * device.info.target.cache_bytes, 1)
+            device.fill(self._executor.scratch("eviction", size), 0, size)
+        if self._host_clock:
+            device.synchronize()
+        started = time.perf_counter()
         total = self._recording.time()
+        if self._host_clock:
+            total = (time.perf_counter() - started) * 1e6
         if self._idle:
             time.sleep(total * self._idle / 1e6)
-        return total / self.launches
+        return max(total - self._overhead_us, 0.0) / self.launches
 
     def close(self) -> None:
         self._recording.close()
 
 
 def time_once(fixture: Fixture, call: Callable[[], None]) -> float:
-    recording = fixture.executor.device.record(call)
-    try:
+    with closing(fixture.executor.device.record(call)) as recording:
         return recording.time()
-    finally:
-        recording.close()
 
 
-def screen(fixture: Fixture, binder: Binder, first_us: float, best_us: float | None) -> Times:
+def settle(sampler: Sampler, least: int = 1) -> float:
+    """Warms up until the time stops falling, and returns the last sample."""
+    last = math.inf
+    for count in range(1, max(least, _MOST_WARMUPS) + 1):
+        last, before = sampler.sample(), last
+        if count >= least and last > before * (1 - 2 * _STEADY):
+            break
+    return last
+
+
+def screen(fixture: Fixture, binder: Binder, first_us: float, best_us: float | None, flush: bool = False) -> Times:
     """Samples until the time is steady, or clearly behind `best_us`. `first_us` is one launch's, from the check."""
     timing = fixture.settings.timing
+    least = max(timing.samples, 1) * max(fixture.settings.outputs.repeats, 1)
     loses_at = _CLEAR_LOSER * best_us if best_us and timing.adaptive else math.inf
-    if timing.adaptive and first_us > _LONG_US and timing.samples * timing.launches <= 1:
+    skips_at = best_us / timing.skip_slow_ratio if best_us and timing.skip_slow_ratio else math.inf
+    if timing.adaptive and first_us > _LONG_US and least * timing.launches <= 1 and timing.warmups <= 2:
         return Times((first_us,), stopped_early=first_us > loses_at)
-    batch = Batch(fixture, binder, first_us)
-    try:
-        for _ in range(math.ceil(max(timing.warmups, timing.adaptive) / batch.launches)):
-            batch.sample()
-        times = Times(tuple(batch.sample() for _ in range(max(timing.samples, 1))))
+    with closing(Batch(fixture, binder, first_us, screening=True, flush=flush)) as batch:
+        warm = [batch.sample() for _ in range(math.ceil(max(timing.warmups, timing.adaptive) / batch.launches))]
+        if (warm_us := min(warm, default=first_us)) > skips_at:
+            return Times((warm_us,), stopped_early=True)
+        times = Times(tuple(batch.sample() for _ in range(least)))
         while timing.adaptive and len(times.samples) < _SAMPLES.stop:
             if min(times.samples) > loses_at:
                 return Times(times.samples, stopped_early=True)
-            if len(times.samples) >= _SAMPLES.start and (times.spread or 0) < _STEADY:
+            steady = (times.spread or 0) < _STEADY or sum(times.samples) * batch.launches > _LONG_US
+            if len(times.samples) >= _SAMPLES.start and steady:
                 break
             times = Times((*times.samples, batch.sample()))
         return times
-    finally:
-        batch.close()
 
 
-def interleave(batches: Sequence[Batch], rounds: int) -> list[Times]:
-    """Each round starts with another batch, so that drift and position favour none. The first round is a warm-up."""
-    samples: list[list[float]] = [[] for _ in batches]
-    for turn in range(rounds + 1):
-        for offset in range(len(batches)):
-            index = (turn + offset) % len(batches)
-            samples[index].append(batches[index].sample())
-    return [Times(tuple(taken[1:])) for taken in samples]
+def _undisturbed(rounds: Sequence[Sequence[float]]) -> list[Sequence[float]]:
+    """A round counts only if no sample in it is far slower than is usual for its sampler."""
+    usual = [sorted(column)[len(column) // 4] for column in zip(*rounds, strict=True)]
+    return [taken for taken in rounds if all(us <= _DISTURBED_ROUND * u for us, u in zip(taken, usual, strict=True))]
+
+
+def interleave(samplers: Sequence[Sampler], rounds: int) -> list[Times]:
+    """Times samplers against each other. A disturbed round is dropped for all of them, and taken again.
+
+    Each round starts with another sampler, and every other pass runs backwards, so that neither drift nor a
+    neighbour's heat favours one.
+    """
+    count, taken = len(samplers), list[Sequence[float]]()
+    while len(taken) < rounds or (len(taken) < 2 * rounds and len(_undisturbed(taken)) < rounds):
+        direction = -1 if len(taken) // count % 2 else 1
+        order = [(len(taken) + direction * offset) % count for offset in range(count)]
+        samples = {index: samplers[index].sample() for index in order}
+        taken.append([samples[index] for index in range(count)])
+    quiet = _undisturbed(taken)
+    return [Times(column) for column in zip(*(quiet if 2 * len(quiet) >= rounds else taken), strict=True)]

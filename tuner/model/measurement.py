@@ -23,3 +23,5 @@ class Measurement:
     stopped_early: bool = False  # a clear loser, with fewer samples
     clock_mhz: float | None = None
     power_w: float | None = None
+    control_us: float | None = None  # the control kernel's time just then: a high one shows a disturbed device
+    flushed_us: float | None = None  # with the instruction cache flushed, where the config asks for both ways

@@ -2,8 +2,9 @@
 
 import itertools
 import math
+import random
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from tuner.model.candidate import Candidate
@@ -13,6 +14,8 @@ from tuner.model.solution import Solution
 from tuner.model.targets import Target
 from tuner.space.families import family_for, resolve
 from tuner.space.rules import Rejected
+
+MOST_LISTED = 2_000_000  # permutations that differ on the target; a larger grid can only be sampled
 
 
 class Grid:
@@ -38,6 +41,12 @@ class Grid:
                 values.update(choice)
             yield Solution(values)
 
+    def draw(self, count: int, seed: int) -> Iterator[Solution]:
+        """Points at random, without listing the others."""
+        draws = random.Random(seed)
+        for _ in range(count):
+            yield Solution({name: value for axis in self.axes for name, value in draws.choice(axis).items()})
+
 
 @dataclass
 class Survey:
@@ -45,13 +54,26 @@ class Survey:
     no_effect: list[str]
     rejected: Counter[str] = field(default_factory=Counter)  # permutations, by rule
     examples: dict[str, tuple[Solution, str]] = field(default_factory=dict)  # the first of each rule, and its reason
+    whole: bool = True  # False where only a sample was looked at, and the counts are the sample's
 
 
 def survey(group: Group, target: Target) -> Survey:
     grid = Grid(group, target)
+    return _examine(grid, grid, group, target)
+
+
+def sample(group: Group, target: Target, count: int, seed: int) -> Survey:
+    """The whole survey where the grid has no more than `count` points."""
+    grid = Grid(group, target)
+    found = _examine(grid if grid.size <= count else grid.draw(count, seed), grid, group, target)
+    found.whole = grid.size <= count
+    return found
+
+
+def _examine(solutions: Iterable[Solution], grid: Grid, group: Group, target: Target) -> Survey:
     found = Survey([], grid.no_effect)
     distinct: dict[Candidate, None] = {}
-    for solution in grid:
+    for solution in solutions:
         try:
             distinct.setdefault(resolve(solution, group.type, target))
         except Rejected as rejection:

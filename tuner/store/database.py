@@ -1,17 +1,21 @@
 """`results.sqlite`: one row for each measurement, under the key of all that it depends on."""
 
+import json
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from tuner.model.arguments import Struct
 from tuner.model.candidate import Candidate
-from tuner.model.canonical import from_json, to_json
+from tuner.model.canonical import Record, from_json, to_json
 from tuner.model.errors import InputError
 from tuner.model.launch import Binary
 from tuner.model.measurement import Measurement
 from tuner.model.problem import Problem
+from tuner.model.solution import Solution
 from tuner.model.specs.base import KernelSpec
 from tuner.store.records import CampaignResult, GroupResult, ProblemResult, Standing
 
@@ -20,58 +24,134 @@ FORMAT_VERSION = 1
 
 _SCHEMA = f"""
 BEGIN;
+-- `context` is the key of the problem and the method; `key` adds the candidate and its kernels.
 CREATE TABLE measurements (
-    key TEXT PRIMARY KEY, problem TEXT, candidate TEXT, device TEXT, status TEXT, time_us REAL, measurement TEXT);
-CREATE TABLE binaries (spec TEXT PRIMARY KEY, key TEXT, symbol TEXT, arguments TEXT, image BLOB);
--- The latest campaign, and which measurements are its own.
+    key TEXT PRIMARY KEY, context TEXT, problem TEXT, candidate TEXT, device TEXT, status TEXT, time_us REAL,
+    measurement TEXT);
+CREATE INDEX measurements_by_context ON measurements (context);
+-- How finished searches ended, under the key of their measurements.
+CREATE TABLE outcomes (key TEXT PRIMARY KEY, record TEXT);
+-- The latest campaign, which measurements are its own, and the binaries that its library needs.
 CREATE TABLE campaign (record TEXT);
 CREATE TABLE groups (grp INTEGER PRIMARY KEY, record TEXT);
 CREATE TABLE candidates (grp INTEGER, candidate INTEGER, record TEXT, PRIMARY KEY (grp, candidate));
 CREATE TABLE problems (grp INTEGER, problem INTEGER, record TEXT, standing TEXT, PRIMARY KEY (grp, problem));
 CREATE TABLE entries (grp INTEGER, problem INTEGER, candidate INTEGER, key TEXT, PRIMARY KEY (grp, problem, candidate));
+CREATE TABLE binaries (spec TEXT PRIMARY KEY, key TEXT, symbol TEXT, arguments TEXT, image BLOB);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+class StoreError(InputError):
+    """The store cannot be read or written. Whatever it held is still there."""
 
 
 class Store:
     def __init__(self, folder: Path, create: bool = False) -> None:
-        path = folder / FILE_NAME
-        if not create and not path.is_file():
+        self.path, self._writing = folder / FILE_NAME, create
+        if not create and not self.path.is_file():
             raise InputError(f"{folder} is not a run folder: it has no {FILE_NAME}")
         folder.mkdir(parents=True, exist_ok=True)
-        self._db = sqlite3.connect(path)
+        with self._explained():
+            self._db = sqlite3.connect(self.path, timeout=60)
+            try:
+                self._prepare()
+            except BaseException:
+                self._db.close()
+                raise
+
+    def _prepare(self) -> None:
         version = self._db.execute("PRAGMA user_version").fetchone()[0]
         if version > FORMAT_VERSION:
-            raise InputError(f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}")
+            raise StoreError(
+                f"{self.path} has format {version}, and this release reads up to {FORMAT_VERSION}: upgrade gemm-tuner"
+            )
+        if version == 0 and (not self._writing or self._db.execute("SELECT 1 FROM sqlite_master").fetchone()):
+            raise StoreError(f"{self.path} holds no results of gemm-tuner")
+        if self._writing:
+            # With a write-ahead log a commit waits for no disk, and a crash still leaves the file whole.
+            self._db.execute("PRAGMA journal_mode = WAL")
+            self._db.execute("PRAGMA synchronous = NORMAL")
         if version == 0:
             self._db.executescript(_SCHEMA)
-        self._db.execute("PRAGMA synchronous = NORMAL")
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE:
+                raise self._damaged(error) from error
+            raise StoreError(
+                f"cannot use {self.path}: {error}. What it holds is safe: check the disk's space and permissions, "
+                "then repeat the command"
+            ) from error
+
+    def _damaged(self, cause: Exception) -> StoreError:
+        return StoreError(f"{self.path} is damaged ({cause}): restore it, or move it away to start afresh")
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._explained(), self._db:
+            yield self._db
+
+    def _rows(self, query: str, *values: object) -> list[Any]:
+        with self._explained():
+            return self._db.execute(query, values).fetchall()
+
+    def _parse(self, cls: type[Record], text: str) -> Record:
+        try:
+            return from_json(cls, text)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise self._damaged(error) from error
 
     def close(self) -> None:
+        if self._writing:
+            with suppress(sqlite3.Error):  # a reader may be in the way, and the log is as safe as the file
+                self._db.execute("PRAGMA busy_timeout = 0")
+                self._db.execute("PRAGMA journal_mode = DELETE")  # one file again, readable on a read-only disk
         self._db.close()
 
     def begin(self, campaign: CampaignResult) -> None:
-        """Starts a campaign's description afresh. Measurements stay."""
-        with self._db:
-            for table in ("campaign", "groups", "candidates", "problems", "entries"):
-                self._db.execute(f"DELETE FROM {table}")
-            self._db.execute("INSERT INTO campaign VALUES (?)", (to_json(replace(campaign, groups=())),))
+        """Describes a campaign afresh, with whatever groups and problems it already has. Measurements stay."""
+        with self._transaction() as db:
+            for table in ("campaign", "groups", "candidates", "problems", "entries", "binaries"):
+                db.execute(f"DELETE FROM {table}")
+            db.execute("INSERT INTO campaign VALUES (?)", (to_json(replace(campaign, groups=())),))
+            for index, group in enumerate(campaign.groups):
+                self._put_group(index, group)
+
+    def _put_group(self, index: int, group: GroupResult) -> None:
+        bare = replace(group, candidates=(), problems=())
+        self._db.execute("REPLACE INTO groups VALUES (?, ?)", (index, to_json(bare)))
+        candidates = ((index, number, to_json(candidate)) for number, candidate in enumerate(group.candidates))
+        self._db.executemany("REPLACE INTO candidates VALUES (?, ?, ?)", candidates)
+        problems = ((index, n, to_json(p.problem), to_json(p.standing)) for n, p in enumerate(group.problems))
+        self._db.executemany("REPLACE INTO problems VALUES (?, ?, ?, ?)", problems)
 
     def put_group(self, index: int, group: GroupResult) -> None:
-        with self._db:
-            bare = replace(group, candidates=(), problems=())
-            self._db.execute("REPLACE INTO groups VALUES (?, ?)", (index, to_json(bare)))
-            rows = ((index, number, to_json(candidate)) for number, candidate in enumerate(group.candidates))
-            self._db.executemany("REPLACE INTO candidates VALUES (?, ?, ?)", rows)
+        """Candidates and problems that were put earlier stay, unless `group` has others in their place."""
+        with self._transaction():
+            self._put_group(index, group)
+
+    def put_candidate(self, place: tuple[int, int], candidate: Candidate) -> None:
+        with self._transaction() as db:
+            db.execute("REPLACE INTO candidates VALUES (?, ?, ?)", (*place, to_json(candidate)))
 
     def put_standing(self, place: tuple[int, int], problem: Problem, standing: Standing) -> None:
-        with self._db:
-            self._db.execute("REPLACE INTO problems VALUES (?, ?, ?, ?)", (*place, to_json(problem), to_json(standing)))
+        with self._transaction() as db:
+            db.execute("REPLACE INTO problems VALUES (?, ?, ?, ?)", (*place, to_json(problem), to_json(standing)))
 
     def find(self, key: str) -> Measurement | None:
-        row = self._db.execute("SELECT measurement FROM measurements WHERE key = ?", (key,)).fetchone()
-        return from_json(Measurement, row[0]) if row else None
+        rows = self._rows("SELECT measurement FROM measurements WHERE key = ?", key)
+        return self._parse(Measurement, rows[0][0]) if rows else None
+
+    def solutions_tried(self, context: str) -> list[Solution]:
+        """Oldest first. Some may have been measured with kernels that have changed since."""
+        rows = self._rows("SELECT candidate FROM measurements WHERE context = ? ORDER BY rowid", context)
+        return [self._parse(Solution, json.dumps(json.loads(text)["solution"])) for (text,) in rows]
 
     def put_measurement(
         self,
@@ -81,44 +161,58 @@ class Store:
         candidate: Candidate,
         device: str,
         found: Measurement,
+        context: str = "",
     ) -> None:
-        row = (key, to_json(problem), to_json(candidate), device, found.status.value, found.time_us, to_json(found))
-        with self._db:
-            self._db.execute("REPLACE INTO measurements VALUES (?, ?, ?, ?, ?, ?, ?)", row)
-            self._db.execute("REPLACE INTO entries VALUES (?, ?, ?, ?)", (*place, key))
+        """`place` is the group, the problem and the candidate, by number."""
+        row = (key, context, to_json(problem), to_json(candidate), device, found.status.value, found.time_us)
+        with self._transaction() as db:
+            db.execute("REPLACE INTO measurements VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*row, to_json(found)))
+            db.execute("REPLACE INTO entries VALUES (?, ?, ?, ?)", (*place, key))
+
+    def put_entry(self, place: tuple[int, int, int], key: str) -> None:
+        """Makes a stored measurement one of the campaign's."""
+        with self._transaction() as db:
+            db.execute("REPLACE INTO entries VALUES (?, ?, ?, ?)", (*place, key))
+
+    def find_outcome(self, key: str) -> Standing | None:
+        rows = self._rows("SELECT record FROM outcomes WHERE key = ?", key)
+        return self._parse(Standing, rows[0][0]) if rows else None
+
+    def put_outcome(self, key: str, standing: Standing) -> None:
+        with self._transaction() as db:
+            db.execute("REPLACE INTO outcomes VALUES (?, ?)", (key, to_json(standing)))
 
     def put_binaries(self, binaries: Mapping[KernelSpec, Binary]) -> None:
         rows = ((to_json(spec), b.key, b.symbol, to_json(b.arguments), b.image) for spec, b in binaries.items())
-        with self._db:
-            self._db.executemany("REPLACE INTO binaries VALUES (?, ?, ?, ?, ?)", rows)
+        with self._transaction() as db:
+            db.executemany("REPLACE INTO binaries VALUES (?, ?, ?, ?, ?)", rows)
 
     def binary(self, spec: KernelSpec) -> Binary | None:
-        """Kept for every kernel of a winner's or a fallback's plan."""
-        row = self._db.execute(
-            "SELECT key, symbol, arguments, image FROM binaries WHERE spec = ?", (to_json(spec),)
-        ).fetchone()
-        return Binary(row[0], row[1], from_json(Struct, row[2]), row[3]) if row else None
+        """Kept for the device's own kernels, for each finalist's and fallback's plan, and for checked reductions."""
+        rows = self._rows("SELECT key, symbol, arguments, image FROM binaries WHERE spec = ?", to_json(spec))
+        return next((Binary(key, name, self._parse(Struct, text), image) for key, name, text, image in rows), None)
 
     def _problem(self, group: int, index: int, record: str, standing_text: str) -> ProblemResult:
         query = """SELECT e.candidate, measurement FROM entries e JOIN measurements USING (key)
                    WHERE grp = ? AND e.problem = ?"""
-        measured = {number: from_json(Measurement, text) for number, text in self._db.execute(query, (group, index))}
-        standing = from_json(Standing, standing_text)
-        return ProblemResult(from_json(Problem, record), measured | dict(standing.finals), standing)
+        measured = {number: self._parse(Measurement, text) for number, text in self._rows(query, group, index)}
+        standing = self._parse(Standing, standing_text)
+        return ProblemResult(self._parse(Problem, record), measured | dict(standing.finals), standing)
+
+    def _group(self, index: int, record: str) -> GroupResult:
+        candidates = self._rows("SELECT record FROM candidates WHERE grp = ? ORDER BY candidate", index)
+        problems = self._rows("SELECT * FROM problems WHERE grp = ? ORDER BY problem", index)
+        return replace(
+            self._parse(GroupResult, record),
+            candidates=tuple(self._parse(Candidate, text) for (text,) in candidates),
+            problems=tuple(self._problem(*row) for row in problems),
+        )
 
     def read(self) -> CampaignResult:
-        groups = []
-        for index, record in self._db.execute("SELECT grp, record FROM groups ORDER BY grp").fetchall():
-            candidates = self._db.execute("SELECT record FROM candidates WHERE grp = ? ORDER BY candidate", (index,))
-            problems = self._db.execute("SELECT * FROM problems WHERE grp = ? ORDER BY problem", (index,))
-            groups.append(
-                replace(
-                    from_json(GroupResult, record),
-                    candidates=tuple(from_json(Candidate, row[0]) for row in candidates),
-                    problems=tuple(self._problem(*row) for row in problems.fetchall()),
-                )
-            )
-        head = self._db.execute("SELECT record FROM campaign").fetchone()
-        if head is None:
-            raise InputError(f"{FILE_NAME} holds no campaign")
-        return replace(from_json(CampaignResult, head[0]), groups=tuple(groups))
+        with self._transaction() as db:
+            db.execute("BEGIN")  # one snapshot, though a run may be writing
+            head = self._rows("SELECT record FROM campaign")
+            if not head:
+                raise StoreError(f"{self.path} holds no campaign")
+            groups = tuple(self._group(*row) for row in self._rows("SELECT grp, record FROM groups ORDER BY grp"))
+            return replace(self._parse(CampaignResult, head[0][0]), groups=groups)

@@ -1,33 +1,67 @@
 """`tuner run`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.console import Console
-from rich.progress import Progress
 
 from tuner.campaign.api import run
-from tuner.cli.options import ConfigFile, GlobalParameters, TargetName
-from tuner.export.winners import winners_csv
+from tuner.cli.options import AlternateFormat, ConfigFile, GlobalParameters, MaxKernels, StrategyName, TargetName
+from tuner.cli.progress import progress_display
+from tuner.cli.winners_table import winners_table
+from tuner.model.errors import InputError
+
+
+def _device_numbers(text: str | None) -> list[int]:
+    words = [word.strip() for word in text.split(",")] if text is not None else []
+    if not all(word.isdecimal() for word in words):
+        raise InputError(f"--devices takes device numbers, as in 0,1,2, not {text!r}")
+    return [int(word) for word in words]
 
 
 def command(
     config: ConfigFile,
-    out: Annotated[Path | None, typer.Argument(help="The run folder; results/runs/CONFIG by default.")] = None,
+    paths: Annotated[
+        list[Path] | None, typer.Argument(metavar="[OUT]", help="The run folder; results/runs/CONFIG by default.")
+    ] = None,
     target: TargetName = "auto",
     global_parameters: GlobalParameters = None,
+    strategy: StrategyName = None,
+    max_kernels: MaxKernels = None,
+    time_limit: Annotated[float | None, typer.Option(metavar="SECONDS", help="For the whole run.")] = None,
+    seed: Annotated[int, typer.Option(help="Of the search's random choices.")] = 0,
+    remeasure: Annotated[bool, typer.Option("--remeasure", help="Time afresh what the store holds.")] = False,
+    baseline: Annotated[bool, typer.Option("--baseline", help="Time the vendor's library beside winners.")] = False,
+    devices: Annotated[
+        str | None, typer.Option("--devices", "--device", "-d", metavar="0,1,...", help="The GPUs to measure on.")
+    ] = None,
+    alternate_format: AlternateFormat = False,
+    logic_format: Annotated[str | None, typer.Option(help="yaml or json.")] = None,
+    library_format: Annotated[str | None, typer.Option(help="yaml or msgpack.")] = None,
 ) -> None:
     """Tune a config. The same command resumes it."""
-    with Progress(console=Console(stderr=True, markup=False), transient=True) as progress:
-        task = progress.add_task("measuring")
+    sizes, out = (paths[:-1], paths[-1]) if paths else ([], None)
+    if len(sizes) > alternate_format:
+        raise InputError("too many paths: run takes CONFIG [OUT], or with --alternate-format CONFIG [SIZES] OUT")
+    formats = {"LogicFormat": logic_format, "LibraryFormat": library_format}
+    with progress_display() as observer:
         results = run(
             config,
             out,
             target=target,
-            global_parameters=global_parameters or (),
-            note=progress.console.print,
-            advance=lambda done, total: progress.update(task, completed=done, total=total),
+            global_parameters=[*(global_parameters or ()), *(f"{k}={v}" for k, v in formats.items() if v)],
+            sizes=sizes[0] if sizes else None,
+            strategy=strategy,
+            max_kernels=max_kernels,
+            time_limit=time_limit,
+            seed=seed,
+            remeasure=remeasure,
+            baseline=baseline,
+            devices=_device_numbers(devices),
+            note=observer.note,
+            advance=observer.advance,
         )
-    print(winners_csv(results.campaign), end="")
+    print(winners_table(results.campaign))
+    print(f"results are in {results.out}", file=sys.stderr)
     raise typer.Exit(0 if results.campaign.succeeded else 1)

@@ -1,0 +1,190 @@
+"""The search on one problem: its strategy's picks go through the compilers to a station, and the results back."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from tuner.campaign.bench import Event, NoRoom
+from tuner.campaign.books import Place
+from tuner.campaign.dispatch import Job
+from tuner.campaign.field import Field
+from tuner.campaign.grounds import Grounds
+from tuner.campaign.search import Course
+from tuner.campaign.worker import WorkerLost
+from tuner.model.measurement import Measurement, Status
+from tuner.runtime.plan import Inapplicable, Plan
+from tuner.space.search.strategies import STRATEGIES
+
+
+@dataclass(frozen=True)
+class _Trial:
+    row: int
+    key: str
+    plan: Plan
+    new_kernel: bool = False
+    again: bool = False  # its first time was taken on a disturbed device
+
+
+class Contest:
+    """Candidates are known here by their rows in the field."""
+
+    def __init__(
+        self, grounds: Grounds, course: Course, place: Place, field: Field, event: Callable[[Place], Event]
+    ) -> None:
+        self.grounds, self.course, self.place, self.field, self._event = grounds, course, place, field, event
+        self.problem, self.quota = course.group.problems[place[1]], course.quotas[place[1]]
+        self.context = grounds.books.context(self.problem, grounds.books.flushes(place[0]))
+        self._strategy = STRATEGIES[course.strategy](field.pool, self.quota, grounds.search.seed)
+        self.timeout_s = grounds.timeout_s(self.problem)
+        self.passed: dict[int, Measurement] = {}
+        self.keys: dict[int, str] = {}  # of those that passed
+        self.ready = deque[_Trial]()
+        self.tried = self.kernels_spent = 0
+        self.out = {True: 0, False: 0}  # trials whose results are not in, by whether they brought a new kernel
+        self.stopped = False
+        self.message = field.why_empty  # why there is no result, should there be none
+        self._at_stations = 0
+        self._dry = set[bool]()  # the kinds of request that the strategy has nothing for
+        self._best_us: float | None = None
+        # Kernels that other problems brought are free, except where they would make a seeded order vary.
+        self._borrows = course.strategy == "model" or not self.quota
+        self._offered = 0
+
+    @property
+    def event(self) -> Event:
+        return self._event(self.place)
+
+    def _borrow(self) -> None:
+        built = self.grounds.forge.built
+        for spec in built[self._offered :] if self._borrows else ():
+            if (kernel := self.field.kernels.get(spec)) is not None:
+                self._strategy.offer(kernel)
+                self._dry.discard(False)
+        self._offered = len(built)
+
+    def resume(self) -> None:
+        """A learning strategy would not retrace its steps, so it is given what the store has."""
+        books, kernels = self.grounds.books, set[object]()
+        earlier = books.store.solutions_tried(self.context)
+        rows = {candidate.solution: row for row, candidate in enumerate(self.field.candidates)} if earlier else {}
+        for row in dict.fromkeys(rows[solution] for solution in earlier if solution in rows):
+            candidate = self.field.candidates[row]
+            key = books.key(self.context, candidate, self.grounds.plan(candidate, self.problem).kernels)
+            if found := books.recall(key):
+                kernels.add(candidate.spec)
+                self._strategy.take(row)
+                self._enter(row, key, found, stored=True)
+        self.kernels_spent = len(kernels.difference(self.grounds.forge.built))
+
+    def _may_ask(self, new_kernel: bool) -> bool:
+        spent = new_kernel and self.quota is not None and self.kernels_spent >= self.quota
+        return not (self.stopped or spent or new_kernel in self._dry)
+
+    def ask(self, new_kernel: bool) -> bool:
+        """Starts the strategy's next pick of that kind, if it has one."""
+        self._borrow()
+        row = self._strategy.ask(new_kernel) if self._may_ask(new_kernel) else None
+        if row is None:
+            self._dry.add(new_kernel)
+            return False
+        self.kernels_spent += new_kernel
+        candidate, books = self.field.candidates[row], self.grounds.books
+        try:
+            plan = self.grounds.plan(candidate, self.problem)
+        except Inapplicable as why:
+            self.message = f"no solution takes this problem; for example, {why}"
+            self._enter(row, books.key(self.context, candidate, ()), Measurement(Status.SKIPPED, message=str(why)))
+            return True
+        trial = _Trial(row, books.key(self.context, candidate, plan.kernels), plan, new_kernel)
+        if found := books.recall(trial.key):
+            self._enter(row, trial.key, found, stored=True)
+        else:
+            self._start(trial)
+        return True
+
+    def retake(self, row: int) -> None:
+        self._start(_Trial(row, self.keys[row], self.plan(row), again=True))
+
+    def plan(self, row: int) -> Plan:
+        return self.grounds.plan(self.field.candidates[row], self.problem)
+
+    def _start(self, trial: _Trial) -> None:
+        self.out[trial.new_kernel] += 1
+        self.grounds.forge.when_ready(trial.plan.kernels, partial(self._built, trial))
+
+    def _built(self, trial: _Trial) -> None:
+        if self.stopped:
+            return
+        if failure := self.grounds.forge.failure(trial.plan.kernels):
+            self._settle(trial, Measurement(Status.NOT_BUILT, message=str(failure)))
+        else:
+            self.ready.append(trial)
+
+    def next_job(self) -> Job | None:
+        if not self.ready:
+            return None
+        trial = self.ready.popleft()
+        self._at_stations += 1
+        entrant = self.grounds.entrant(self.field.candidates[trial.row], trial.plan)
+        return Job("measure", (self.event, entrant, self._best_us), self.timeout_s, partial(self._answered, trial))
+
+    def _answered(self, trial: _Trial, answer: Measurement | NoRoom | WorkerLost) -> None:
+        self._at_stations -= 1
+        if isinstance(answer, NoRoom):
+            self.message = f"skipped: it {answer.message}"
+            self.stop()
+        elif isinstance(answer, WorkerLost):
+            # A worker that was killed from outside is no verdict, so the next run tries again.
+            self._settle(trial, Measurement(Status.SKIPPED if answer.killed else answer.status, message=str(answer)))
+        else:
+            self._settle(trial, answer)
+
+    def _settle(self, trial: _Trial, found: Measurement) -> None:
+        self.out[trial.new_kernel] -= 1
+        if not trial.again:
+            self._enter(trial.row, trial.key, found)
+            return
+        first = self.passed[trial.row]
+        if found.status is Status.OK and (found.control_us or 0) >= (first.control_us or 0):
+            found = first
+        if found.status is not Status.SKIPPED:
+            self._record(trial.row, trial.key, found)
+
+    def _enter(self, row: int, key: str, found: Measurement, stored: bool = False) -> None:
+        self._record(row, key, found, stored)
+        self.tried += 1
+        self._strategy.tell(row, found.time_us)
+        self._dry.clear()
+
+    def _record(self, row: int, key: str, found: Measurement, stored: bool = False) -> None:
+        self.grounds.books.enter(self.place, key, self.field.candidates[row], found, None if stored else self.context)
+        self.grounds.quiet.note(found.control_us)
+        if found.status is not Status.OK:
+            self.passed.pop(row, None)
+            return
+        self.passed[row], self.keys[row] = found, key
+        if found.time_us:
+            self._best_us = min(self._best_us or found.time_us, found.time_us)
+
+    def stop(self) -> None:
+        """Results that are already at a station still come in."""
+        self.stopped = True
+        self.ready.clear()
+
+    @property
+    def wants_kernels(self) -> bool:
+        return self.quota is None or (self.kernels_spent < self.quota and True not in self._dry)
+
+    @property
+    def over(self) -> bool:
+        if self.stopped:
+            return not self._at_stations
+        return not (any(self.out.values()) or self._may_ask(True) or self._may_ask(False))
+
+    @property
+    def progress(self) -> float:
+        """From 0 to 1."""
+        if self.quota:
+            return max(0, self.kernels_spent - self.out[True]) / (min(self.quota, len(self.field.kernels)) + 1)
+        return self.tried / (len(self.field.candidates) + 1)

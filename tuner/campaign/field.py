@@ -1,0 +1,57 @@
+"""The candidates that may compete on one problem."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tuner.campaign.search import Course
+from tuner.model.candidate import Candidate
+from tuner.model.problem import Problem
+from tuner.model.settings import Settings
+from tuner.model.specs.base import KernelSpec
+from tuner.model.targets import Target
+from tuner.runtime.plan import Inapplicable
+from tuner.runtime.planner import make_plan
+from tuner.space.auto import auto_candidates
+from tuner.space.cost import estimate_us
+from tuner.space.search.pool import Pool, make_pool, traits_of
+
+
+@dataclass(frozen=True)
+class Field:
+    candidates: Sequence[Candidate]  # the pool's rows
+    kernels: dict[KernelSpec, int]  # the pool's numbers for them
+    pool: Pool
+    why_empty: str = ""
+
+
+def _applicable(
+    candidates: Sequence[Candidate], problem: Problem, target: Target, settings: Settings
+) -> tuple[list[Candidate], str]:
+    kept, reason = [], f"the automatic space has no valid solution for this problem type on {target.name}"
+    for candidate in candidates:
+        try:
+            make_plan(candidate, problem, target, settings.limits)
+            kept.append(candidate)
+        except Inapplicable as why:
+            reason = f"no solution takes this problem; for example, {why}"
+    return kept, "" if kept else reason
+
+
+def make_field(
+    course: Course, problem: Problem, target: Target, settings: Settings, guests: Sequence[Candidate] = ()
+) -> Field:
+    """`guests` come from outside the problem's own space."""
+    candidates = auto_candidates(course.group, problem, target) if course.group.auto else course.survey.candidates
+    why_empty = ""
+    if not course.in_step:
+        candidates, why_empty = _applicable(list(dict.fromkeys([*candidates, *guests])), problem, target, settings)
+    estimates = [estimate_us(candidate, problem, target) for candidate in candidates]
+    if settings.prediction_threshold < 1:
+        count = max(1, math.ceil(settings.prediction_threshold * len(candidates)))
+        rows = sorted(sorted(range(len(candidates)), key=estimates.__getitem__)[:count])
+        candidates, estimates = [candidates[row] for row in rows], [estimates[row] for row in rows]
+    kernels: dict[KernelSpec, int] = {}
+    numbers = [kernels.setdefault(candidate.spec, len(kernels)) for candidate in candidates]
+    traits = [traits_of(candidate) if course.learns else {} for candidate in candidates]
+    return Field(candidates, kernels, make_pool(numbers, estimates, traits), why_empty)

@@ -1,0 +1,55 @@
+"""Sets up the compiler and the devices of this host."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from functools import partial
+
+from tuner.campaign.bench import Bench
+from tuner.campaign.loop import Rig
+from tuner.campaign.stations import FixedFleet, LocalStation
+from tuner.codegen.builder import Builder
+from tuner.devices.discovery import Choice, choose_target, device_specs, open_device
+from tuner.model.errors import InputError
+from tuner.model.settings import Settings
+from tuner.model.specs.base import KernelSpec
+from tuner.model.specs.harness import HARNESS_SPECS
+from tuner.model.specs.timing import timing_specs
+from tuner.model.targets import Target
+
+
+def support_specs(target: Target) -> tuple[KernelSpec, ...]:
+    """What every run needs beside its candidates' kernels."""
+    return (*HARNESS_SPECS, *timing_specs(target), *device_specs(target))
+
+
+def bench_maker(builder: Builder, settings: Settings, index: int) -> Callable[[], Bench]:
+    """It carries its binaries, so it works on any machine that has the package."""
+    target = builder.target
+    support = builder.require(support_specs(target))
+    own = {spec: support.pop(spec) for spec in device_specs(target)}
+    return partial(Bench, partial(open_device, target, index, own), support, settings)
+
+
+def _check_devices(choice: Choice, devices: Sequence[int]) -> None:
+    if len(set(devices)) < len(devices):
+        raise InputError(f"--devices names a device twice: {','.join(map(str, devices))}")
+    if choice.target.dialect == "host" and len(devices) > 1:
+        raise InputError("--devices takes GPUs; the cpu target is one device, and already uses every core")
+    for index in devices[1:]:
+        if (model := choose_target("auto", index).model) != choice.model:
+            raise InputError(
+                f"device {devices[0]} is {choice.model} and device {index} is {model}: different models are never "
+                "ranked together, so give each a run of its own"
+            )
+
+
+@contextmanager
+def local_rig(choice: Choice, builder: Builder, settings: Settings, devices: Sequence[int]) -> Iterator[Rig]:
+    """`choice` describes the first of `devices`."""
+    _check_devices(choice, devices)
+    stations = [LocalStation(f"device {index}", bench_maker(builder, settings, index)) for index in devices]
+    with ThreadPoolExecutor(len(stations)) as openers, closing(FixedFleet(stations)) as fleet:
+        for station in stations if choice.target.dialect != "host" else ():
+            openers.submit(station.describe)  # under the first compiles; the first job reports any failure
+        yield Rig(builder, fleet, choice.model, shares_cores=choice.target.dialect == "host")

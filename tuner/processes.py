@@ -1,0 +1,171 @@
+"""Child processes that run calls for this one, and never outlive it.
+
+They are started as plain programs, because `multiprocessing` would import the caller's script again in each.
+"""
+
+import os
+import pickle
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import traceback
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe
+from typing import Any, TypeVar, cast
+
+from tuner.model.errors import TunerError
+
+Answer = TypeVar("Answer")
+
+_PROGRAM = "import sys; sys.path[:] = sys.argv[4:]; from tuner.processes import serve; serve(*map(int, sys.argv[1:4]))"
+_STANDARD_ERROR = 2
+
+
+class ChildLost(TunerError):
+    """The process ended during a call. The next call starts another."""
+
+    def __init__(self, message: str, killed: bool = False) -> None:
+        super().__init__(message)
+        self.killed = killed  # from outside, and so not by a fault of its own
+
+
+class ChildTimedOut(ChildLost):
+    """It was ended for taking too long."""
+
+
+class ChildClosed(TunerError):
+    """Its owner no longer wants the answer."""
+
+
+def _end_with_parent(lifeline: int, scratch: str) -> None:
+    """The pipe closes however the parent ends. The whole group goes, so that no compiler is left running."""
+    os.read(lifeline, 1)
+    shutil.rmtree(scratch, ignore_errors=True)
+    os.killpg(0, signal.SIGKILL)
+
+
+def serve(channel: int, lifeline: int, niceness: int) -> None:
+    """The child's main function."""
+    os.nice(niceness)
+    connection, scratch = Connection(channel), os.environ["TMPDIR"]
+    os.set_inheritable(channel, False)
+    watcher = threading.Thread(target=_end_with_parent, args=(lifeline, scratch))
+    watcher.start()
+    held: list[object] = []
+    with suppress(EOFError, OSError):
+        while True:
+            request = connection.recv_bytes()
+            try:
+                factory, function, arguments = pickle.loads(request)
+                if factory:
+                    held.append(factory())
+                answer = pickle.dumps((function(*held, *arguments), None))
+            except Exception as error:
+                error.add_note(traceback.format_exc())
+                answer = pickle.dumps((None, _portable(error)))
+            connection.send_bytes(answer)
+
+
+def _portable(error: Exception) -> Exception:
+    try:
+        return cast(Exception, pickle.loads(pickle.dumps(error)))
+    except Exception:
+        return RuntimeError("".join(traceback.format_exception(error)))
+
+
+class _Running:
+    def __init__(self, niceness: int) -> None:
+        scratch = tempfile.mkdtemp(prefix="gemm-tuner-")
+        self.connection, theirs = Pipe()
+        watched, lifeline = os.pipe()
+        numbers = (theirs.fileno(), watched, niceness)
+        self.process = subprocess.Popen(
+            [sys.executable, "-c", _PROGRAM, *map(str, numbers), *sys.path],
+            stdin=subprocess.DEVNULL,
+            stdout=_STANDARD_ERROR,  # standard output is for results
+            pass_fds=numbers[:2],
+            env=os.environ | {"TMPDIR": scratch},
+            start_new_session=True,  # Ctrl-C reaches the parent alone, which decides what ends
+        )
+        theirs.close()
+        os.close(watched)
+        self.release = weakref.finalize(self, _release, self.process, self.connection, lifeline, scratch)
+
+
+def _kill(process: "subprocess.Popen[bytes]") -> None:
+    if process.returncode is None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def _release(process: "subprocess.Popen[bytes]", connection: Connection, lifeline: int, scratch: str) -> int:
+    _kill(process)
+    status = process.wait()
+    connection.close()
+    os.close(lifeline)
+    shutil.rmtree(scratch, ignore_errors=True)
+    return status
+
+
+class Child:
+    """Starts on the first call. With a `factory`, each function gets what that made as its first argument."""
+
+    def __init__(self, factory: Callable[[], object] | None = None, niceness: int = 0) -> None:
+        self._factory, self._niceness = factory, niceness
+        self._running: _Running | None = None
+        self._calling = threading.RLock()
+        self._closed = False
+
+    @property
+    def running(self) -> bool:
+        return self._running is not None
+
+    def call(self, function: Callable[..., Answer], *arguments: object, timeout_s: float | None = None) -> Answer:
+        """Raises what the function raised, or ChildLost."""
+        with self._calling:
+            factory = None if self._running else self._factory
+            if not self._closed:
+                self._running = self._running or _Running(self._niceness)
+            if self._closed or not self._running:
+                raise ChildClosed
+            answer, error = self._exchange(self._running.connection, (factory, function, arguments), timeout_s)
+            if error and factory:
+                self.stop()  # the factory may be what failed
+        if error:
+            raise error
+        return cast(Answer, answer)
+
+    def _exchange(self, connection: Connection, request: object, timeout_s: float | None) -> Any:
+        try:
+            connection.send(request)
+            if connection.poll(timeout_s):
+                return connection.recv()
+        except (EOFError, OSError):
+            status = self.stop()
+            if self._closed:
+                raise ChildClosed from None
+            cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+            raise ChildLost(f"the worker died: {cause}", -status in (signal.SIGKILL, signal.SIGTERM)) from None
+        except BaseException:
+            self.stop()  # its answer would be taken for the next call's
+            raise
+        self.stop()
+        raise ChildTimedOut(f"did not end in {timeout_s:.0f} s")
+
+    def stop(self) -> int:
+        """Ends the process, and returns its exit status. A later call starts another."""
+        with self._calling:
+            running, self._running = self._running, None
+            return (running and running.release()) or 0
+
+    def close(self) -> None:
+        """For good, and from any thread: a call in progress raises ChildClosed."""
+        self._closed = True
+        if running := self._running:
+            _kill(running.process)
+        self.stop()

@@ -1,0 +1,29 @@
+"""The strategies, by the names that `--strategy` takes."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tuner.space.search.evolve import Evolve
+from tuner.space.search.model import Model
+from tuner.space.search.ordered import Ordered
+from tuner.space.search.pool import Pool, Strategy
+
+
+def _exhaustive(pool: Pool, kernels: int | None, seed: int) -> Strategy:
+    """The likely winners go first, so that losers stop early. Under a limit, every problem takes the same kernels."""
+    return Ordered(pool, range(len(pool)) if kernels else np.argsort(pool.estimates, kind="stable").tolist())
+
+
+def _random(pool: Pool, kernels: int | None, seed: int) -> Strategy:
+    return Ordered(pool, np.random.default_rng(seed).permutation(len(pool)).tolist())
+
+
+# Each takes the pool, the number of new kernels that it will be asked for, and a seed.
+STRATEGIES: dict[str, Callable[[Pool, int | None, int], Strategy]] = {
+    "exhaustive": _exhaustive,
+    "model": Model,
+    "random": _random,
+    "evolve": Evolve,
+}
+LEARNING = ("model", "evolve")
