@@ -6,6 +6,7 @@ Only the standard library is used: the Makefile runs this before anything is ins
 import ctypes
 import os
 import re
+import shutil
 from pathlib import Path
 
 
@@ -51,3 +52,12 @@ def amd_hardware(root: Path = Path("/")) -> list[str]:
         if match and (version := int(match[1])):
             found.append(f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}")
     return found
+
+
+def wanted_extras() -> list[str]:
+    """The extras that tuning on this machine needs."""
+    if nvidia_gpus():
+        return ["cuda"]
+    if amd_gpus():
+        return ["hip"] if shutil.which("hipcc") or (rocm_folder() / "bin/hipcc").exists() else ["hip", "toolchain"]
+    return [] if any(map(shutil.which, ("c++", "g++", "clang++"))) else ["toolchain"]
