@@ -45,6 +45,7 @@ def _row(cells: Mapping[str, str]) -> Row:
         d,
         d if d in (DataType.F64, DataType.I32) else DataType.F32,
         high_precision=a.bits < 32,
+        use_beta=float(cells["beta"]) != 0,
         bias=int("bias" in parts),
         bias_types=(bias_type,) if bias_type else (),
         scale_ab="scalar" if "scale" in parts else "",

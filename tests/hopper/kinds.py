@@ -6,7 +6,9 @@ from tuner.model.problem import Operand, Problem, ProblemType, Size
 from tuner.model.solution import Solution
 
 
-def case(instruction, size=(392, 296, 2, 456), trans="TN", a=T.BF16, b=None, dest=None, fused=None, **values):
+def case(
+    instruction, size=(392, 296, 2, 456), trans="TN", a=T.BF16, b=None, dest=None, fused=None, beta=True, **values
+):
     width, slabs, slices, along_x, along_y = instruction
     stored = [T.F32 if dtype is T.XF32 else dtype for dtype in (a, b or a)]
     extras = {"bias": 1, "bias_types": (T.F32, T.BF16), "scale_ab": "scalar", "activation_set": "hipblaslt_all"}
@@ -15,6 +17,7 @@ def case(instruction, size=(392, 296, 2, 456), trans="TN", a=T.BF16, b=None, des
         Operand(stored[1], b or a, trans[1] == "N"),
         dest or stored[0],
         T.I32 if a is T.I8 else T.F32,
+        use_beta=beta,
         **(extras if fused else {}),
     )
     problem = Problem(kind, Size(*size), T.BF16 if fused else None, fused or Activation.NONE)
@@ -26,10 +29,12 @@ FP8 = {"a": T.E4M3, "b": T.E5M2, "size": (400, 296, 2, 656)}
 KINDS = {
     "one_consumer": case((64, 1, 1, 1, 1)),
     "cooperative": case((256, 1, 1, 2, 1), MANY_TILES),
+    "deferred_stores": case((256, 1, 1, 2, 1), MANY_TILES, DeferStores=True, ClusterShape=(1, 2, 1), beta=False),
+    "deferred_short_k": case((72, 2, 1, 2, 1), (2312, 2184, 1, 72), DeferStores=True, beta=False),
     "three_consumers": case((200, 1, 1, 3, 1), a=T.F16),
     "slabs_and_slices": case((40, 2, 2, 1, 2), DepthU=128),
     "short_depth": case((128, 1, 1, 2, 1), DepthU=32),
-    "ping_pong": case((128, 1, 1, 1, 1), MANY_TILES, PingPong=True, fused=Activation.GELU),
+    "ping_pong": case((128, 1, 1, 1, 1), MANY_TILES, PingPong=True, PrefetchC=True, fused=Activation.GELU),
     "two_blocks": case((64, 1, 1, 2, 1), MANY_TILES, BlocksPerUnit=2, EarlyPrefetch=4, NonTemporalA=4),
     "swapped": case((192, 1, 1, 2, 1), SwapOperands=True, fused=Activation.RELU),
     "swapped_narrow": case((24, 1, 1, 1, 1), SwapOperands=True),
@@ -42,6 +47,7 @@ KINDS = {
     "stream_k": case((128, 1, 1, 2, 1), MANY_TILES, StreamK=2, ClusterShape=(2, 1, 1)),
     "stream_k_few_tiles": case((64, 1, 1, 1, 1), (200, 64, 1, 4104), StreamK=1),
     "split_k": case((128, 1, 1, 2, 1), GlobalSplitU=3, fused=Activation.RELU),
+    "split_k_direct": case((64, 1, 1, 1, 1), (130, 70, 2, 456), GlobalSplitU=2, StoreStages=0),
     "cluster_split": case((16, 1, 1, 1, 1), (1000, 11, 1, 1096), ClusterShape=(1, 1, 3)),
     "cluster_split_wide": case((128, 1, 1, 2, 1), (264, 200, 1, 1096), ClusterShape=(1, 1, 8), dest=T.F32),
     "unaligned": case((64, 1, 1, 2, 1), (255, 257, 2, 259), trans="NN", a=T.F16),

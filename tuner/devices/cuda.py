@@ -192,6 +192,11 @@ class CudaDevice:
         static = call(driver.cuFuncGetAttribute, attributes.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function)
         dynamic = attributes.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         call(driver.cuFuncSetAttribute, function, dynamic, self._lds_limit - static)
+        if static == 0 and self._lds_limit > 200 << 10:
+            # With one division of L1 and shared memory, a plan's kernels need not wait for each other to change it.
+            call(
+                driver.cuFuncSetAttribute, function, attributes.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, 100
+            )
         return _Kernel(module, function)
 
     def load(self, binary: Binary) -> _Kernel:

@@ -26,6 +26,7 @@ class LaunchValues:
     stream_k: int = 0
     persistent: bool = False
     early_prefetch: int = 0
+    prefetch_c: bool = False
     streaming: int = 0  # bits for A, B, C and D: first to leave the cache
     multiples: tuple[int, int, int] = (1, 1, 1)  # that M, N and K must be
 

@@ -92,6 +92,8 @@ _OWN = [
     Parameter("Persistent", True, _BOOL, "A fixed grid loops over the tiles", own=True),
     Parameter("BlocksPerUnit", 1, (1, 2, 3, 4), "Blocks that fit one multiprocessor together", own=True),
     Parameter("StoreStages", -1, range(-1, 33), "Buffers for TMA stores; 0 stores from registers", own=True),
+    Parameter("DeferStores", False, _BOOL, "A finished tile waits in registers, and leaves under the next", own=True),
+    Parameter("PrefetchC", False, _BOOL, "The next tile's C is prefetched to L2", own=True),
     Parameter("EarlyPrefetch", 0, range(65), "K tiles prefetched to L2 while the kernel before ends", own=True),
 ]
 

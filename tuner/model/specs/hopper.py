@@ -5,7 +5,6 @@
 
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Literal
 
 from tuner.model.arguments import Struct, fields, gemm_arguments
 from tuner.model.dtypes import DataType
@@ -98,9 +97,9 @@ def _arguments(scalar: DataType) -> Struct:
     return Struct(
         "Hopper",
         (
-            *fields("tensor_map", "map_a map_b map_c map_d"),
+            *fields("tensor_map", "map_a map_b map_c map_d edge_map_a edge_map_b"),
             *fields(gemm_arguments(scalar), "gemm"),
-            *fields("i32", "whole_items shared_steps sharing_units early_prefetch streaming"),
+            *fields("i32", "whole_items shared_steps sharing_units early_prefetch prefetch_c streaming"),
         ),
     )
 
@@ -117,8 +116,9 @@ class HopperSpec(GemmSpec):
     slices: int  # and along Y
     team: tuple[int, int]  # the consumer warpgroups that share a tile, along X and Y
     stages: int
-    output: Literal["tma", "direct", "partials"]
-    store_stages: int = 0
+    store_stages: int = 0  # 0 stores from the registers
+    defers_stores: bool = False  # a rounded tile waits in registers, and leaves during the next one's main loop
+    partial_sums: bool = False  # writes split-K slices, and leaves the epilogue to the reduction
     teams: int = 1  # 2 is ping-pong
     swapped: bool = False
     cluster: tuple[int, int, int] = (1, 1, 1)  # along M, N and K
@@ -157,14 +157,23 @@ class HopperSpec(GemmSpec):
         """A consumer's extent along Y."""
         return self.slices * self.width
 
+    @property
+    def stored_type(self) -> DataType:
+        return self.type.accumulator if self.partial_sums else self.type.dest
+
+    @property
+    def rolls_epilogue(self) -> bool:
+        """Whether its code is long enough to be worth a loop."""
+        return not self.partial_sums and (not self.store_stages or self.type.activation_set != "none")
+
     # The epilogue takes a slab in pieces of `piece` columns. For TMA, a few pieces fill one store buffer.
 
     @cached_property
     def piece(self) -> int:
-        if self.output != "tma":
+        if not self.store_stages:
             options: tuple[int, ...] = (16, 8) if self.cluster[2] == 1 or self.columns >= 16 * self.cluster[2] else (8,)
         elif self.swapped:  # a piece is then one swizzled line wide
-            options = tuple(n for n in (64, 32, 16, 8) if self.type.dest.bytes(n) <= 128)
+            options = tuple(n for n in (64, 32, 16, 8) if self.stored_type.bytes(n) <= 128)
         else:
             options = (32, 40, 24, 16, 8)
         return next(n for n in options if self.columns % n == 0)
@@ -176,11 +185,11 @@ class HopperSpec(GemmSpec):
     @property
     def store_box(self) -> tuple[int, int]:
         """Along M and N."""
-        return (self.piece, SLAB) if self.swapped else (min(SLAB, 128 // self.type.dest.bytes()), self.piece)
+        return (self.piece, SLAB) if self.swapped else (min(SLAB, 128 // self.stored_type.bytes()), self.piece)
 
     @property
     def pieces_per_buffer(self) -> int:
-        return max(1, min(self.pieces, _STORE_BUFFER_BYTES // self.type.dest.bytes(SLAB * self.piece)))
+        return max(1, min(self.pieces, _STORE_BUFFER_BYTES // self.stored_type.bytes(SLAB * self.piece)))
 
     @property
     def buffers_per_tile(self) -> int:
@@ -188,7 +197,7 @@ class HopperSpec(GemmSpec):
 
     @property
     def buffer_bytes(self) -> int:
-        return round_up(self.type.dest.bytes(SLAB * self.piece * self.pieces_per_buffer), _SWIZZLE_ALIGNMENT)
+        return round_up(self.stored_type.bytes(SLAB * self.piece * self.pieces_per_buffer), _SWIZZLE_ALIGNMENT)
 
     @property
     def stage_bytes(self) -> int:
@@ -207,7 +216,8 @@ class HopperSpec(GemmSpec):
 
     @property
     def sum_registers(self) -> int:
-        return (self.slabs * self.columns + self.promotes * self.width) // 2
+        held = self.slabs * self.columns // 2
+        return held + self.defers_stores * held // 2 + self.promotes * self.width // 2
 
     @property
     def launch_registers(self) -> int:

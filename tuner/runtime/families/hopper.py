@@ -1,12 +1,14 @@
 """The `hopper` family's steps: a repack of what TMA cannot take as it is stored, the main loop, a reduction."""
 
 from dataclasses import replace
+from typing import cast
 
 from tuner.model.dtypes import DataType
 from tuner.model.integers import ceil_div, round_up
 from tuner.model.launch import Geometry, TensorMap
 from tuner.model.problem import SIDES, Side
 from tuner.model.specs.hopper import HopperSpec, RepackSpec, cluster_capacity
+from tuner.model.specs.support import PARTIAL_ROWS
 from tuner.model.tensors import Tensor, matrix
 from tuner.runtime.gemm_call import GemmCall
 from tuner.runtime.plan import FLAGS, Argument, Inapplicable, MapOf, Pointer, Step, nested
@@ -50,7 +52,7 @@ def _operands(spec: HopperSpec, call: GemmCall) -> tuple[list[Step], dict[str, A
             pointer = call.workspace.take(tile.dtype.bytes(ld * columns * batch))
             (run, lines), transposed = kernel.patch(side), tile.k_major != stored_along_k
             warps = (
-                ceil_div(columns, 8 * run) * ceil_div(rows, 4 * lines)
+                ceil_div(columns, 16 * run) * ceil_div(rows, 2 * lines)
                 if transposed
                 else ceil_div(rows, 32 * run) * ceil_div(columns, lines)
             )
@@ -58,6 +60,8 @@ def _operands(spec: HopperSpec, call: GemmCall) -> tuple[list[Step], dict[str, A
             copying |= nested(side, {"data": pointer, "ld": ld, "stride": tensor.stride, "blocks": own})
             blocks += own
         multiplying[f"map_{side}"] = _map(pointer, tensor, tile.dtype, (tile.line, tile.box_lines))
+        if tile.k_major and (last_rows := size.rows(side) % tile.box_lines):
+            multiplying[f"edge_map_{side}"] = _map(pointer, tensor, tile.dtype, (tile.line, last_rows))
     return [Step(kernel, Geometry(blocks, kernel.threads), copying)] if blocks else [], multiplying
 
 
@@ -65,9 +69,18 @@ def _with_reachable_output(spec: HopperSpec, call: GemmCall) -> HopperSpec:
     """TMA moves whole 16 bytes. For any other C or D, the same main loop stores from its registers."""
     outputs = [call.tensors[name] for name in "cd" if name in call.tensors]
     whole = spec.type.dest.bytes(call.problem.size.m) % TMA_ALIGNMENT == 0
-    if spec.output == "tma" and not (whole and all(map(_suits_tma, outputs))):
-        return replace(spec, output="direct", store_stages=0)
+    if spec.store_stages and not spec.partial_sums and not (whole and all(map(_suits_tma, outputs))):
+        return replace(spec, store_stages=0, defers_stores=False)
     return spec
+
+
+def _output_maps(spec: HopperSpec, call: GemmCall) -> dict[str, Argument]:
+    outputs = {name: (Pointer(name), call.tensors[name]) for name in "cd" if name in call.tensors}
+    if spec.partial_sums:
+        size = call.problem.size
+        slices = matrix(spec.stored_type, round_up(size.m, PARTIAL_ROWS), size.n, size.batch * call.launch.splits)
+        outputs = {"d": (cast(Pointer, call.arguments["partials"]), slices)}
+    return {f"map_{name}": _map(*output, spec.stored_type, spec.store_box) for name, output in outputs.items()}
 
 
 def _grid(spec: HopperSpec, call: GemmCall, k_tiles: int) -> tuple[int, dict[str, Argument]]:
@@ -103,9 +116,7 @@ def steps(spec: HopperSpec, call: GemmCall) -> list[Step]:
     reduction = call.reduction()
     repack, arguments = _operands(spec, call)
     units, dealt = _grid(spec, call, k_tiles)
-    for name in "cd" if spec.output == "tma" else ():
-        if name in call.tensors:
-            arguments[f"map_{name}"] = _map(Pointer(name), call.tensors[name], spec.type.dest, spec.store_box)
-    arguments |= {"early_prefetch": call.launch.early_prefetch, "streaming": call.launch.streaming}
+    arguments |= _output_maps(spec, call) if spec.store_stages else {}
+    arguments |= {name: getattr(call.launch, name) for name in ("early_prefetch", "prefetch_c", "streaming")}
     geometry = Geometry(units * spec.cluster_size, spec.threads, spec.lds_bytes, spec.cluster_size)
     return [*repack, Step(spec, geometry, nested("gemm", call.arguments) | arguments | dealt), *reduction]

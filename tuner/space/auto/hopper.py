@@ -21,7 +21,7 @@ _ARRANGEMENTS = (
     (2, 1, (1, 2), 1),
     (1, 2, (2, 1), 1),
 )
-_MOST_SUMS = {1: 208, 2: 208, 3: 120}  # registers for a lane's sums, by the number of consumers
+_MOST_SUMS = {1: 208, 2: 208, 3: 100}  # registers for a lane's sums, by the number of consumers
 _KEPT = 12  # tiles for each way of working
 _WITHIN = 1.35  # times the best estimate
 
@@ -72,10 +72,12 @@ def _promising(problem: Problem, target: Target, element: int, promotes: bool) -
     return [shape for shapes_of_way in kept.values() for shape in shapes_of_way]
 
 
-def _kernel_variants(shape: Shape, problem: Problem, element: int) -> Iterator[dict[str, Value]]:
-    (m, n), step = shape.tile, 128 // element
+def _kernel_variants(shape: Shape, problem: Problem, target: Target, element: int) -> Iterator[dict[str, Value]]:
+    (m, n), size, step = shape.tile, problem.size, 128 // element
     staged = shape.cluster[2] == 1 and shape.splits == 1
     yield {}
+    if staged and shape.teams == 1 and ceil_div(size.m, m) * ceil_div(size.n, n) * size.batch > target.compute_units:
+        yield {"DeferStores": True}
     if m + n <= 256 and problem.size.k >= 8 * step:
         yield {"DepthU": 2 * step}
     if m * n <= 128 * 128:
@@ -91,8 +93,8 @@ def _launch_variants(shape: Shape, problem: Problem, target: Target) -> Iterator
     across, along = ceil_div(size.m, m * shape.cluster[0]), ceil_div(size.n, n * shape.cluster[1])
     several_waves = across * along * shape.cluster[0] * shape.cluster[1] > target.compute_units
     bands = (4, 8, 16, -8) if several_waves else (8,)
-    for band, prefetch in itertools.product(dict.fromkeys(min(band, along) for band in bands), (0, 4)):
-        yield {"WorkGroupMapping": band, "EarlyPrefetch": prefetch}
+    for band in dict.fromkeys(min(band, along) for band in bands):
+        yield {"WorkGroupMapping": band, "StaggerU": 0}
 
 
 def propose(problem: Problem, target: Target) -> Iterator[Solution]:
@@ -110,6 +112,6 @@ def propose(problem: Problem, target: Target) -> Iterator[Solution]:
             "GlobalSplitU": shape.splits,
             "StreamK": 2 * shape.stream_k,
         }
-        for kernel in _kernel_variants(shape, problem, element):
+        for kernel in _kernel_variants(shape, problem, target, element):
             for launch in _launch_variants(shape, problem, target):
                 yield Solution(values | kernel | launch)

@@ -9,15 +9,19 @@ from tuner.model.solution import Solution
 from tuner.model.specs.hopper import SLAB
 from tuner.model.targets import Target
 from tuner.space.families import cpu, hopper, tiled
+from tuner.space.features import check_problem_type
 
 
 @dataclass(frozen=True)
 class Family:
+    name: str
     reads: frozenset[str]
     resolve: Callable[[Solution, ProblemType, Target], Candidate]  # raises Rejected
 
 
-CPU, TILED, HOPPER = (Family(module.READS, module.resolve) for module in (cpu, tiled, hopper))
+CPU = Family("cpu", cpu.READS, cpu.resolve)
+TILED = Family("tiled", tiled.READS, tiled.resolve)
+HOPPER = Family("hopper", hopper.READS, hopper.resolve)
 
 
 def family_for(instruction: tuple[int, ...], target: Target) -> Family:
@@ -27,4 +31,6 @@ def family_for(instruction: tuple[int, ...], target: Target) -> Family:
 
 
 def resolve(solution: Solution, kind: ProblemType, target: Target) -> Candidate:
-    return family_for(solution.items("MatrixInstruction"), target).resolve(solution, kind, target)
+    family = family_for(solution.items("MatrixInstruction"), target)
+    check_problem_type(kind, family.name, target)
+    return family.resolve(solution, kind, target)

@@ -14,7 +14,19 @@ from tuner.space.rules import Rejected, enforce
 from tuner.space.tiling import LAUNCH_PARAMETERS, common_launch
 
 _STREAMED = ("NonTemporalA", "NonTemporalB", "NonTemporalC", "NonTemporalD")
-_OWN = ("Stages", "PingPong", "SwapOperands", "ClusterShape", "Persistent", "BlocksPerUnit", "StoreStages")
+_OWN = (
+    "Stages",
+    "PingPong",
+    "SwapOperands",
+    "ClusterShape",
+    "Persistent",
+    "BlocksPerUnit",
+    "StoreStages",
+    "DeferStores",
+    "PrefetchC",
+    "StaggerU",
+    "StaggerUStride",
+)
 READS = frozenset(("MatrixInstruction", "DepthU", "StreamK", "EarlyPrefetch", *_OWN, *_STREAMED, *LAUNCH_PARAMETERS))
 
 T = DataType
@@ -88,11 +100,24 @@ def cluster_not_launchable(spec: HopperSpec, target: Target) -> str | None:
     return None
 
 
+def _registers(spec: HopperSpec) -> int:
+    return spec.moved_registers[1] if spec.moved_registers else spec.launch_registers
+
+
 def register_overflow(spec: HopperSpec, target: Target) -> str | None:
-    room = spec.moved_registers[1] if spec.moved_registers else spec.launch_registers
+    if spec.width // 2 + 26 > spec.launch_registers:  # ptxas fits each instruction before any register has moved
+        return f"one instruction takes {spec.width // 2} of a lane's {spec.launch_registers} registers"
+    room = _registers(spec)
     return (
         f"a lane's sums take {spec.sum_registers} of its {room} registers" if spec.sum_registers + 32 > room else None
     )
+
+
+def _deferring(spec: HopperSpec) -> HopperSpec:
+    """Where 16-bit results of an unrolled epilogue find room beside the sums."""
+    deferred = replace(spec, defers_stores=True)
+    possible = spec.store_stages and spec.stored_type.bits == 16 and not spec.rolls_epilogue
+    return deferred if possible and deferred.sum_registers + 40 <= _registers(deferred) else spec
 
 
 def _lds_room(spec: HopperSpec, target: Target) -> int:
@@ -115,11 +140,11 @@ _SHAPE_RULES = (
 
 def _with_buffers(spec: HopperSpec, stages: int, store_stages: int, target: Target) -> HopperSpec:
     """What is automatic takes the room that is left: stages first, then store buffers."""
-    fills = spec.buffers_per_tile if spec.output == "tma" else 0
-    if fills and spec.type.dest.bytes(spec.store_box[0]) < 16:
-        spec, fills = replace(spec, output="direct"), 0
+    if spec.store_stages and spec.stored_type.bytes(spec.store_box[0]) < 16:
+        spec = replace(spec, store_stages=0)
+    fills = spec.buffers_per_tile if spec.store_stages else 0
     buffers = min(max(store_stages, 2), fills)
-    room = _lds_room(spec, target) - BARRIER_BYTES - spec.consumers * (spec.output_bytes + buffers * spec.buffer_bytes)
+    room = _lds_room(spec, target) - BARRIER_BYTES - spec.consumers * replace(spec, store_stages=buffers).output_bytes
     stages = stages if stages > 0 else max(2, min(room // spec.stage_bytes, _MOST_STAGES))
     if store_stages < 0 and fills:
         spare = max(0, room - stages * spec.stage_bytes) // (spec.consumers * spec.buffer_bytes)
@@ -151,7 +176,8 @@ def _spec(solution: Solution, kind: ProblemType, target: Target) -> HopperSpec:
         slices=slices,
         team=(along_x, along_y),
         stages=2,
-        output="partials" if split else "direct" if direct else "tma",
+        store_stages=int(not direct),
+        partial_sums=split,
         teams=2 if solution.flag("PingPong") else 1,
         swapped=swapped,
         cluster=(cluster_m, cluster_n, cluster_k),
@@ -160,6 +186,7 @@ def _spec(solution: Solution, kind: ProblemType, target: Target) -> HopperSpec:
     )
     enforce(_SHAPE_RULES, spec, target)
     spec = _with_buffers(spec, solution.integer("Stages"), solution.integer("StoreStages"), target)
+    spec = _deferring(spec) if solution.flag("DeferStores") else spec
     enforce((register_overflow, lds_overflow), spec, target)
     return spec
 
@@ -168,10 +195,14 @@ def resolve(solution: Solution, kind: ProblemType, target: Target) -> Candidate:
     spec = _spec(solution, kind, target)
     launch, resolved = common_launch(solution)
     streamed = {name: solution.integer(name) & 4 for name in _STREAMED}
-    if spec.output != "tma":
+    if not spec.store_stages:
         streamed |= {"NonTemporalC": 0, "NonTemporalD": 0}
+    stagger, step_bytes = solution.integer("StaggerU"), spec.a.dtype.bytes(spec.depth)
     launch = replace(
         launch,
+        stagger=stagger * (stagger > 1),
+        stagger_stride=max(1, solution.integer("StaggerUStride") // step_bytes) * (stagger > 1),
+        prefetch_c=solution.flag("PrefetchC") and kind.use_beta and bool(spec.store_stages) and not spec.partial_sums,
         stream_k=min(solution.integer("StreamK"), 2),
         persistent=spec.stream_k or (solution.flag("Persistent") and spec.cluster[2] == 1),
         early_prefetch=solution.integer("EarlyPrefetch"),
@@ -183,6 +214,10 @@ def resolve(solution: Solution, kind: ProblemType, target: Target) -> Candidate:
         "DepthU": spec.depth,
         "Stages": spec.stages,
         "StoreStages": spec.store_stages,
+        "DeferStores": spec.defers_stores,
+        "PrefetchC": launch.prefetch_c,
+        "StaggerU": launch.stagger,
+        "StaggerUStride": launch.stagger_stride * step_bytes or 256,
         "PingPong": spec.teams > 1,
         "SwapOperands": spec.swapped,
         "ClusterShape": spec.cluster,
