@@ -6,11 +6,11 @@ from pathlib import Path
 import tuner
 
 LAYERS = [
-    {"model", "files"},
+    {"model", "files", "processes"},
     {"config", "space", "codegen", "devices", "store", "logic"},
     {"runtime"},
     {"harness", "library", "export"},
-    {"campaign"},
+    {"campaign", "sparse"},
     {"cli"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from tuner.config import limits
-from tuner.config.node import ABSENT, Node, did_you_mean, shortened
+from tuner.config.node import ABSENT, LARGEST, Node, did_you_mean, shortened
 from tuner.model.errors import InputError
 
 Read = TypeVar("Read")
@@ -102,8 +102,8 @@ class Section:
         """A small set of modes may also be written as a boolean."""
         return self.get(name, default, lambda node: node.integer(name, least, most, or_boolean=most < 8))
 
-    def number(self, name: str, default: float) -> float:
-        return self.get(name, default, lambda node: node.number(name))
+    def number(self, name: str, default: float, least: float = -LARGEST, most: float = LARGEST) -> float:
+        return self.get(name, default, lambda node: node.between(name, least, most))
 
     def word(self, name: str, words: Sequence[str]) -> str:
         """The first word is the default."""

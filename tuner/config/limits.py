@@ -11,4 +11,5 @@ LOG_BYTES = 128 << 20  # of the distinct entries
 LOG_LINE = 1 << 20  # characters; a longer line is read in pieces
 EXTENT = (1 << 31) - 1  # of M, N, batch, K and a leading dimension
 STRIDE = 1 << 48
+LAUNCHES = 1 << 30
 ERRORS = 100  # reading stops after this many

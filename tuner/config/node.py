@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from tuner.model.errors import InputError
 
+LARGEST = 3.4e38  # kernels take most numbers as f32
 _TRUTHS = {"true": True, "false": False, "yes": True, "no": False, "on": True, "off": False}
 
 
@@ -86,6 +87,14 @@ class Node:
             if math.isfinite(float(given)):
                 return float(given)
         raise self.error(f"{what} must be a number, not {shortened(given)}")
+
+    def between(self, what: str, least: float, most: float) -> float:
+        if not least <= (value := self.number(what)) <= most:
+            raise self.error(f"{what} must be between {least:g} and {most:g}, not {value:g}")
+        return value
+
+    def as_f32(self, what: str) -> float:
+        return self.between(what, -LARGEST, LARGEST)
 
     def integer(self, what: str, least: int = -(1 << 63), most: int = 1 << 63, or_boolean: bool = False) -> int:
         given = self.text(what)

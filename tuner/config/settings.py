@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from tuner.config import limits
 from tuner.config.findings import Section
 from tuner.config.node import Node, did_you_mean, shortened
 from tuner.model.settings import NAMED_FILLS, Checks, Fill, Fills, Limits, Outputs, Settings, Timing
@@ -14,7 +15,6 @@ _FILLED |= {f"scale_{letter}": f"Scale{letter.upper()}" for letter in "abcde"}
 _LIBRARY_TYPES = ("GridBased", "Equality", "FreeSize", "Range", "Prediction", "Matching")
 # Tensile's own, though they look like a misspelling of a key that is read.
 _LOOKALIKES = ("DataInitTypeMXSA", "DataInitTypeMXSB", "DataInitTypeGate", "DataInitTypeScaleDVec")
-_MOST_LAUNCHES = 1 << 30
 
 
 def read_fill(node: Node, what: str) -> Fill | None:
@@ -46,15 +46,13 @@ def _fills(keys: Section) -> Fills:
         return default if found is None else found
 
     def scalar(name: str) -> tuple[int, float | None]:
+        value = f"DataInitValue{name}"
         mode = keys.get(f"DataInitType{name}", 2, lambda node: _scalar_mode(node, f"DataInitType{name}"))
-        return mode, keys.get(f"DataInitValue{name}", None, lambda node: node.number(f"DataInitValue{name}"))
+        return mode, keys.number(value, 0) if keys[value].value else None
 
     named: dict[str, Any] = {field: fill(tensor, getattr(Fills, field)) for field, tensor in _FILLED.items()}
-    first, second, *_ = (
-        *keys.each("DataInitValueActivationArgs", lambda n: n.number("an activation's argument")),
-        2.0,
-        2.0,
-    )
+    arguments = keys.each("DataInitValueActivationArgs", lambda node: node.as_f32("an activation's argument"))
+    first, second, *_ = *arguments, 2.0, 2.0
     (alpha, alpha_value), (beta, beta_value) = scalar("Alpha"), scalar("Beta")
     return Fills(
         fill("A", fill("AB")),
@@ -72,29 +70,22 @@ def _fills(keys: Section) -> Fills:
 
 
 def _timing(keys: Section, wants_winners: bool) -> Timing:
-    syncs = keys.integer("SyncsPerBenchmark", 1, most=_MOST_LAUNCHES)
+    syncs = keys.integer("SyncsPerBenchmark", 1, most=limits.LAUNCHES)
     if syncs == 0 and wants_winners:
         keys.findings.note("SyncsPerBenchmark is 0, but the config asks for winners, so kernels are timed")
     return Timing(
         timed=syncs > 0 or wants_winners,
         adaptive=keys.flag("AdaptiveTiming", True),
-        warmups=keys.integer("NumWarmups", 0, most=_MOST_LAUNCHES),
+        warmups=keys.integer("NumWarmups", 0, most=limits.LAUNCHES),
         samples=max(syncs, 1),
-        launches=max(keys.integer("EnqueuesPerSync", 1, most=_MOST_LAUNCHES), 1),
-        max_launches=keys.integer("MaxEnqueuesPerSync", -1, -1, _MOST_LAUNCHES) or 1,
+        launches=max(keys.integer("EnqueuesPerSync", 1, most=limits.LAUNCHES), 1),
+        max_launches=keys.integer("MaxEnqueuesPerSync", -1, -1, limits.LAUNCHES) or 1,
         min_flops=keys.integer("MinFlopsPerSync", 1),
         sleep_percent=keys.integer("SleepPercent", 0, most=100_000),
-        skip_slow_ratio=keys.get("SkipSlowSolutionRatio", 0.0, _ratio),
+        skip_slow_ratio=keys.number("SkipSlowSolutionRatio", 0, 0, 1),
         rotating_bytes=keys.integer("RotatingBufferSize", 0, most=1 << 20) << 20,
         host_clock=keys.flag("HostClock"),
     )
-
-
-def _ratio(node: Node) -> float:
-    ratio = node.number("SkipSlowSolutionRatio")
-    if not 0 <= ratio <= 1:
-        raise node.error(f"SkipSlowSolutionRatio must be between 0 and 1, not {ratio:g}")
-    return ratio
 
 
 def _file_name(node: Node) -> str:

@@ -34,7 +34,7 @@ class Call:
     bias_code: str | None  # as a config writes it
     alpha: float
     beta: float
-    scale_modes: tuple[int, int]  # of A and B, in hipBLASLt's numbers
+    scale_modes: tuple[int, ...]  # of A, B, C and D, in hipBLASLt's numbers
 
 
 def _scale_mode(node: Node, what: str) -> int:
@@ -163,8 +163,9 @@ def read_call(keys: Section, fnuz: bool = False, any_stride: bool = False) -> Ca
         raise keys.node.error(kind)
     sizes = _sizes(keys, kind, any_stride)
     keys.findings.raise_errors()
+    modes = mode_a, mode_b, int(keys.flag("scaleC")), int(keys.flag("scaleD"))
     members = sizes if kind.grouped else ()
     problem = Problem(
         kind, sizes[0], next(iter(kind.bias_types), None), activation, 0, members, on_device and kind.grouped
     )
-    return Call(tuple(found.items()), problem, bias, alpha, beta, (mode_a, mode_b))
+    return Call(tuple(found.items()), problem, bias, alpha, beta, modes)

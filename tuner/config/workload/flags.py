@@ -85,7 +85,7 @@ RUN_FLAGS = (
     Flag("verify", "switch", "Print the check's figures; every kernel is checked anyway", ("v",)),
     Flag("dump_matrix", "switch", "Save the tensors as .npy files in ./tensors"),
     Flag("print_kernel_info", "switch", "Print each solution's name"),
-    Flag("yaml", "value", "Run each GEMM of this log, in either format"),
+    Flag("yaml", "value", "Run each GEMM of this log, in either format, in place of the one that the flags describe"),
     Flag("help", "switch", "Print this", ("h",)),
 )
 

@@ -39,7 +39,7 @@ def _ranked(calls: Mapping[Call, int]) -> list[_Entry]:
     counts: Counter[Call] = Counter()
     for call, count in calls.items():
         if any(size.m * size.n * size.batch for size in call.problem.sizes):
-            counts[replace(call, alpha=1, beta=0, scale_modes=(0, 0))] += count
+            counts[replace(call, alpha=1, beta=0, scale_modes=())] += count
     total = sum(call.problem.flops * count for call, count in counts.items()) or 1
     entries = [_Entry(call, count, call.problem.flops * count / total) for call, count in counts.items()]
     return sorted(entries, key=lambda entry: -entry.share)

@@ -1,0 +1,90 @@
+"""Whatever a reader is given, it returns a result or raises InputError."""
+
+import re
+from contextlib import suppress
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from tuner.config.document import parse_document
+from tuner.config.reader import config_from
+from tuner.config.workload.log import read_log
+from tuner.config.workload.shapes import read_shapes
+from tuner.config.workload.writer import write_config
+from tuner.model.errors import InputError
+from tuner.model.targets import TARGETS
+
+CONFIG = """\
+GlobalParameters: {MinimumRequiredVersion: 4.33.0, DataInitTypeAB: 3, DataInitTypeAlpha: 1, MaxLDS: 65536}
+BenchmarkProblems:
+- - &t {DataType: F8, DestDataType: H, ComputeDataType: S, Batched: 1, UseBias: 3, BiasDataTypeList: [s],
+     Activation: 1, ActivationType: all, UseScaleAB: Scalar, SetConstStrideA: [[2, 0]], MXBlockA: 0}
+  - ForkParameters: [auto, DepthU: [32], WorkGroup: [[8, 8, 1]], ClusterDim: [[1, 1]], Groups: [[{StreamK: 1}]]]
+    BenchmarkFinalParameters:
+    - ProblemSizes: [Exact: [8, 9, 1, 7], Range: [[1, 2, 1, 9], 0, [1], [4, 8]],
+                     Exact: {sizes: [4, 4, 2, 4], stridesD: [1, 4, 16]}]
+    - {BiasTypeArgs: [s], ActivationArgs: [[Enum: relu]], FactorDimArgs: [0], ICacheFlush: [true]}
+- - {<<: *t, GroupedGemm: true}
+LibraryLogic: {ScheduleName: s, DeviceNames: [d], LibraryType: Equality}
+"""
+LOG = """\
+hipblaslt-bench -m 8 -n 9 -k 7 --lda 8 --stride_a 0 --stride_d 72 --batch_count 2 --transA N --alpha 1.5 \
+--a_type f8_r --b_type f8_r --d_type f16_r --scaleA 1 --bias_vector --bias_type f16_r --compute_type f32_r
+- { function: matmul, M: 8, N: 9, K: 7, transB: T, a_type: f16_r, compute_type: c_f32_r, activation_type: gelu, \
+gradient: true, grouped_gemm: false, scaleB: 2, call_count: 3 }
+"""
+TABLE = 'title\nM,N,K,batch,type,trans,beta,bias,count\n8,9,7,1,f16,TN,"0,5",1,2\n4,4,4,,i8,NN,0,0,1\n'
+
+WORDS = [
+    *("", "0", "-1", "1", "3", "99999999999999999999", "1e999", "nan", ".5", "true", "null", "none", "²", "\0", "\n"),
+    *("[]", "[[]]", "{}", "[1, 2]", "[[1, 2]]", "{a: 1}", "[null]", "*t", "'", '"', ":", ",", ";", "-", "--", "}", "#"),
+    *("F4", "I8", "4xi8", "D", "Z", "X", "E8", "F8B8", "f32_c", "i32_r", "f32_f16_r", "Exact", "Range", "Groups", "-m"),
+]
+seeded = settings(
+    max_examples=250, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+
+
+@st.composite
+def damaged(draw, text):
+    """Some words, or innermost lists, replaced."""
+    tokens = re.split(draw(st.sampled_from([r"([\w.]+)", r"(\[[^][]*\]|\{[^{}]*\}|[,;])"])), text)
+    places = st.integers(0, len(tokens) // 2 - 1)
+    for place, word in draw(st.lists(st.tuples(places, st.sampled_from(WORDS)), min_size=1, max_size=3)):
+        tokens[2 * place + 1] = word
+    return "".join(tokens).encode()
+
+
+def read(content):
+    return config_from(parse_document(content, "config"), "config", TARGETS["gfx942"])
+
+
+def read_workload(reader, path, content):
+    path.write_bytes(content)
+    return write_config(read_log(path, []) if reader == "log" else read_shapes(path, {}, []), "test")
+
+
+def test_the_samples_are_valid(tmp_path):
+    assert len(read(CONFIG).groups) == 2
+    for reader, text in (("log", LOG), ("table", TABLE)):
+        assert len(read(read_workload(reader, tmp_path / "input", text.encode())).groups) == 2
+
+
+@seeded
+@given(damaged(CONFIG))
+def test_a_damaged_config(content):
+    try:
+        assert all(group.problems and group.permutations for group in read(content).groups)
+    except InputError as error:
+        assert all(re.match(r"config:\d+: ", line) for line in str(error).splitlines())
+
+
+@pytest.mark.parametrize(("reader", "text"), [("log", LOG), ("table", TABLE)], ids=["log", "table"])
+@seeded
+@given(data=st.data())
+def test_what_init_accepts_gives_a_config_that_reads(tmp_path, reader, text, data):
+    written = None
+    with suppress(InputError):
+        written = read_workload(reader, tmp_path / "input", data.draw(damaged(text) | st.binary(max_size=20)))
+    assert written is None or read(written).groups

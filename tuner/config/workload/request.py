@@ -1,0 +1,118 @@
+"""What a `hipblaslt-bench` command line asks for, beyond the GEMM itself."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tuner.config import limits
+from tuner.config.findings import Findings, Section
+from tuner.config.node import Node, did_you_mean
+from tuner.config.workload.call import Call, read_call
+from tuner.config.workload.flags import FLAGS, dashed, parse_words
+from tuner.config.workload.log import read_log
+from tuner.model.activations import Activation
+from tuner.model.config import Axis
+from tuner.model.settings import NAMED_FILLS, Fills, Limits, Settings, Timing
+
+_SWEEPS = {"splitk": "GlobalSplitU", "wgm": "WorkGroupMapping"}
+_TUNING_ROTATION_MB = 512
+
+
+@dataclass(frozen=True)
+class Request:
+    call: Call
+    settings: Settings
+    kernels: int | None  # how many of the cost model's best to run; None to tune
+    sweeps: tuple[Axis, ...]
+    flush: bool
+    verify: bool
+    dump: bool
+    kernel_info: bool
+
+
+def read_flags(words: Sequence[str]) -> Section:
+    """A flag that looks like a slip is an error. Any other unknown one may be a newer build's, and is only noted."""
+    keys = Section("the flags", parse_words(words, Node(None, "tuner bench")), Findings())
+    for name, node in keys.keys.items():
+        if name.lower() in FLAGS:
+            continue
+        if hint := did_you_mean(name, (flag.name for flag in FLAGS.values()), cutoff=0.85):
+            keys.findings.add(node.error(f"{dashed(name)} is not a flag{hint}"))
+        else:
+            keys.findings.note(f"{dashed(name)} is not known here, and is ignored")
+    return keys
+
+
+def _fills(keys: Section, call: Call) -> Fills:
+    def argument(name: str, default: float) -> float:
+        return default if keys[name].value == "inf" else keys.number(name, default)
+
+    name = keys.word("initialization", ("hpl", *(fill for fill in NAMED_FILLS if fill != "hpl")))
+    bounds = (0.0, math.inf) if call.problem.activation is Activation.CLAMP else Fills.activation_arguments
+    return Fills(
+        a=name,
+        b=name,
+        c=name,
+        bias="hpl" if name == "hpl" else Fills.bias,
+        alpha_value=1 if call.problem.type.scale_alpha_vec else call.alpha,
+        beta_value=call.beta,
+        activation_arguments=(argument("activation_arg1", bounds[0]), argument("activation_arg2", bounds[1])),
+        c_equals_d=keys.flag("c_equal_d"),
+    )
+
+
+def _timing(keys: Section, recording: bool) -> Timing:
+    launches = keys.integer("iters", 0, most=limits.LAUNCHES)
+    return Timing(
+        adaptive=keys.flag("adaptive") or not launches,
+        warmups=keys.integer("cold_iters", 2, most=limits.LAUNCHES),
+        launches=launches or 1,
+        skip_slow_ratio=keys.number("skip_slow_solution_ratio", 0, 0, 1),
+        rotating_bytes=keys.integer("rotating", _TUNING_ROTATION_MB * recording, most=1 << 20) << 20,
+    )
+
+
+def _kernels(keys: Section, recording: bool) -> int | None:
+    # Profile logs number the methods.
+    method = keys.word("algo_method", ("", "heuristic", "all", "index", "0", "1", "2"))
+    count = keys.integer("requested_solution", -1 if recording else 1, -1, 1 << 31)
+    if method in ("index", "2") or keys.has("solution_index"):
+        index = keys["solution_index"].flow()
+        keys.findings.note(f"solution index {index} is not applicable: it numbers another library's kernels")
+    return None if method in ("all", "1") or count < 0 else max(count, 1)
+
+
+def _sweep(keys: Section, flag: str) -> Axis:
+    values = dict.fromkeys(keys.each(flag, lambda node: node.integer(flag, 0, 1024)))
+    return tuple({_SWEEPS[flag]: value} if value else {} for value in values)
+
+
+def read_requests(keys: Section, fnuz: bool, recording: bool) -> list[Request]:
+    """`recording` gives the defaults that `HIPBLASLT_TUNING_FILE` brings: every GEMM is tuned, with cold caches."""
+    if keys.has("yaml"):
+        notes: list[str] = []
+        calls = list(read_log(Path(keys["yaml"].text("yaml")), notes, fnuz))
+        for note in notes:
+            keys.findings.note(note)
+    else:
+        calls = [read_call(keys, fnuz)]
+    settings = Settings(
+        timing=_timing(keys, recording),
+        limits=Limits(
+            workspace_bytes=keys.integer("workspace", Limits.workspace_bytes),
+            compute_units=keys.integer("sm_count_target", 0, most=1 << 16),
+        ),
+        device=device_index(keys),
+    )
+    kernels, sweeps = _kernels(keys, recording), tuple(filter(any, (_sweep(keys, flag) for flag in _SWEEPS)))
+    switches = [keys.flag(name) for name in ("flush", "verify", "dump_matrix", "print_kernel_info")]
+    requests = [
+        Request(call, replace(settings, fills=_fills(keys, call)), kernels, sweeps, *switches) for call in calls
+    ]
+    keys.findings.raise_errors()
+    return requests
+
+
+def device_index(keys: Section) -> int:
+    return keys.integer("device", 0, most=1023)
