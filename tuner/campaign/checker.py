@@ -1,6 +1,7 @@
 """Checks candidates against the reference, untimed: in the emulator, on the host or on a GPU."""
 
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -27,7 +28,8 @@ from tuner.runtime.planner import make_plan
 def support_binaries(target: Target, emulated: bool, cache: Path | None = None) -> dict[KernelSpec, Binary]:
     """All that a checker needs but the candidates' kernels. Beside the emulator, the harness runs on the host."""
     home = choose_target("cpu").target if emulated else target
-    return Builder(home, cache).require((*HARNESS_SPECS, *device_specs(home), *([EmulatorSpec()] * emulated)))
+    with closing(Builder(home, cache)) as builder:
+        return builder.require((*HARNESS_SPECS, *device_specs(home), *([EmulatorSpec()] * emulated)))
 
 
 class Checker:
@@ -36,9 +38,7 @@ class Checker:
     def __init__(self, target: Target, emulated: bool, device: int = 0, cache: Path | None = None) -> None:
         support = support_binaries(target, emulated, cache)
         self.target = target
-        self.builder = Builder(target, cache, 1)
-        if emulated:
-            self.builder.compiler = find_emulator_compiler(target)
+        self.builder = Builder(target, cache, 1, find_emulator_compiler(target) if emulated else None)
         self._harness = Executor(open_device(choose_target("cpu").target if emulated else target, device, support))
         self._harness.load({spec: support[spec] for spec in HARNESS_SPECS})
         self._executor = Executor(EmulatorDevice(target, support[EmulatorSpec()])) if emulated else self._harness

@@ -7,26 +7,20 @@ from dataclasses import dataclass, replace
 from functools import partial
 from math import lcm
 from queue import SimpleQueue
-from typing import TypeVar
 
-from joblib import cpu_count
+from joblib import effective_n_jobs
 
 from tuner.campaign.checker import Checker, support_binaries
+from tuner.campaign.selection import planned_kernels, select_kernels, spread
 from tuner.campaign.worker import Worker, WorkerLost
 from tuner.codegen.builder import Builder
 from tuner.model.candidate import Candidate
 from tuner.model.config import Config, Group
-from tuner.model.errors import InputError
 from tuner.model.integers import round_up
 from tuner.model.problem import Problem, Size
 from tuner.model.settings import Settings
-from tuner.model.specs.base import KernelSpec
 from tuner.model.targets import Target
 from tuner.runtime.plan import Inapplicable
-from tuner.runtime.planner import make_plan
-from tuner.space.grid import explain_rejections, survey
-
-Item = TypeVar("Item")
 
 _LAUNCHES_PER_KERNEL = 4
 _DEEPEST = 2048  # unless the splits need more
@@ -47,13 +41,6 @@ class Outcome:
     solution: str
     size: tuple[int, int, int, int] | None = None
     fault: str = ""
-
-
-def spread(items: Sequence[Item], count: int | None) -> list[Item]:
-    """`count` items, each from the middle of its share."""
-    if count is None or count >= len(items):
-        return list(items)
-    return [items[(2 * index + 1) * len(items) // (2 * count)] for index in range(count)]
 
 
 def small_sizes(candidate: Candidate, settings: Settings) -> tuple[Size, Size]:
@@ -88,30 +75,19 @@ def _cases(candidates: Sequence[Candidate], group: Group, turn: int, settings: S
 
 def kernel_cases(config: Config, target: Target, sample: int | None) -> list[tuple[str, list[Case]]]:
     """For each kernel that is to be checked, its group's name and its cases."""
-    found = []
-    for group in config.groups:
-        surveyed = survey(group, target)
-        if not surveyed.candidates:
-            reasons = "\n  ".join(explain_rejections(group, surveyed, target))
-            raise InputError(f"{group.name} has no valid solution for {target.name}:\n  {reasons}")
-        kernels: dict[KernelSpec, list[Candidate]] = {}
-        for candidate in surveyed.candidates:
-            kernels.setdefault(candidate.spec, []).append(candidate)
-        for turn, candidates in enumerate(spread(list(kernels.values()), sample)):
-            found.append((group.name, list(_cases(candidates, group, turn, config.settings))))
-    return found
+    return [
+        (group.name, list(_cases(candidates, group, turn, config.settings)))
+        for group, kernels in select_kernels(config, target, sample)
+        for turn, candidates in enumerate(kernels)
+    ]
 
 
 def _build_ahead(kernels: Sequence[tuple[str, list[Case]]], target: Target, settings: Settings) -> None:
     """One worker has the device, so the compiles run beforehand, on every core."""
-    specs: list[KernelSpec] = []
-    for case in (case for _, cases in kernels for case in cases):
-        try:
-            specs += make_plan(case.candidate, case.problem, target, settings.limits).kernels
-        except Inapplicable:
-            continue
-    for _ in Builder(target, jobs=settings.build_jobs).build(specs):
-        pass
+    pairs = ((case.candidate, case.problem) for _, cases in kernels for case in cases)
+    with closing(Builder(target, jobs=settings.build_jobs)) as builder:
+        for _ in builder.build(planned_kernels(pairs, target, settings.limits)):
+            pass
 
 
 def _check_kernel(worker: Worker, group: str, cases: Sequence[Case], settings: Settings) -> Outcome:
@@ -143,8 +119,7 @@ def verify(
     support_binaries(target, emulated)
     if not emulated:
         _build_ahead(kernels, target, settings)
-    jobs = settings.build_jobs if settings.build_jobs > 0 else cpu_count()
-    count = max(1, min(jobs, len(kernels))) if emulated else 1
+    count = max(1, min(effective_n_jobs(settings.build_jobs), len(kernels))) if emulated else 1
     idle: SimpleQueue[Worker] = SimpleQueue()
 
     def check(kernel: tuple[str, list[Case]]) -> Outcome:
@@ -155,10 +130,10 @@ def verify(
             idle.put(worker)
 
     outcomes = []
-    with ExitStack() as stack:
+    with ThreadPoolExecutor(count) as pool, ExitStack() as stack:
         for _ in range(count):
-            idle.put(stack.enter_context(closing(Worker(partial(Checker, target, emulated, settings.device)))))
-        pool = ThreadPoolExecutor(count)
+            idle.put(worker := Worker(partial(Checker, target, emulated, settings.device)))
+            stack.callback(worker.dismiss)  # which also ends the threads' calls, after an interrupt
         stack.callback(pool.shutdown, wait=False, cancel_futures=True)
         for outcome in pool.map(check, kernels):
             outcomes.append(outcome)

@@ -1,7 +1,6 @@
 """`tuner verify`."""
 
 import json
-import sys
 from dataclasses import asdict
 from typing import Annotated
 
@@ -9,6 +8,7 @@ import typer
 
 from tuner.campaign.verify import verify
 from tuner.cli.options import AsJson, ConfigFile, GlobalParameters, TargetName
+from tuner.cli.progress import progress_display
 from tuner.config.reader import read_config
 from tuner.devices.discovery import choose_target
 from tuner.model.targets import target_named
@@ -22,13 +22,14 @@ def command(
     global_parameters: GlobalParameters = None,
 ) -> None:
     """Check a config's kernels on small ragged sizes: a named AMD target's in the emulator, others on their device."""
-    emulated = target != "auto" and target_named(target).dialect == "hip"
+    emulated = target.lower() != "auto" and target_named(target).dialect == "hip"
     choice = choose_target(target, need_device=not emulated)
     place = "in the emulator" if emulated else f"on {choice.model}"
     read = read_config(config, choice.target, global_parameters or ())
-    for note in read.notes:
-        print(note, file=sys.stderr)
-    outcomes = verify(read, choice.target, emulated, sample)
+    with progress_display() as observer:
+        for note in read.notes:
+            observer.note(note)
+        outcomes = verify(read, choice.target, emulated, sample, observer.advance)
     failures = [outcome for outcome in outcomes if outcome.fault]
     if as_json:
         counts = {"checked": len(outcomes), "failed": len(failures)}

@@ -1,0 +1,59 @@
+"""`tuner build`."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tuner.campaign.build import Built, build
+from tuner.cli.options import ConfigFile, GlobalParameters, TargetName
+from tuner.cli.progress import progress_display
+from tuner.codegen.prebuilt import kernel_folder
+from tuner.config.reader import read_config
+from tuner.devices.discovery import choose_target
+
+_HEADINGS = {
+    "vgprs": "VGPRs",
+    "agprs": "AGPRs",
+    "sgprs": "SGPRs",
+    "lds_bytes": "LDS",
+    "spills": "spills",
+    "scratch_bytes": "scratch",
+    "waves_per_simd": "waves/SIMD",
+}
+
+
+def _print_table(group: str, entries: Sequence[Built]) -> None:
+    rows = [entry.row() for entry in entries]
+    known = {name: heading for name, heading in _HEADINGS.items() if any(row[name] is not None for row in rows)}
+    width = {name: max(len(heading), 6) for name, heading in known.items()}
+    print(group, "  ".join([*(heading.rjust(width[name]) for name, heading in known.items()), "solution"]), sep="\n")
+    for row in rows:
+        cells = (("-" if row[name] is None else f"{row[name]:g}").rjust(width[name]) for name in known)
+        print(*cells, row["solution"], sep="  ")
+
+
+def command(
+    config: ConfigFile,
+    out: Annotated[Path, typer.Argument(help="The folder that `tuner run` will be given.", show_default=False)],
+    target: TargetName = "auto",
+    sample: Annotated[int | None, typer.Option(min=1, metavar="N", help="Build only N kernels of each group.")] = None,
+    global_parameters: GlobalParameters = None,
+) -> None:
+    """Write a config's sources and binaries, and show their registers, LDS and spills. It needs no GPU."""
+    chosen = choose_target(target, need_device=False).target
+    read = read_config(config, chosen, global_parameters or ())
+    with progress_display() as observer:
+        for note in read.notes:
+            observer.note(note)
+        entries = build(read, chosen, out, sample, observer.advance)
+    for group, members in groupby((entry for entry in entries if entry.group), lambda entry: entry.group):
+        _print_table(group, list(members))
+    failures = [entry for entry in entries if entry.fault]
+    for entry in failures:
+        print(f"{entry.file}: {entry.fault}")
+    own, built = sum(bool(entry.group and not entry.fault) for entry in entries), len(entries) - len(failures)
+    print(f"{own} kernels and {built - own} helpers are in {kernel_folder(out, chosen)}; {len(failures)} failed")
+    raise typer.Exit(1 if failures else 0)
