@@ -5,25 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tuner.harness.kernels import run_job, view
+from tuner.harness.kernels import as_real, largest_of, most_workers, parts_of, run_job, runs_of, view
 from tuner.harness.memory import GUARD_BYTES
 from tuner.harness.reference import Reference
-from tuner.model.dtypes import DataType
-from tuner.model.problem import Problem
+from tuner.harness.tolerance import Tolerance
 from tuner.model.specs.harness import HarnessSpec
 from tuner.model.tensors import Tensor
 from tuner.runtime.executor import Executor
+from tuner.runtime.plan import Argument
 
 _TALLY = np.dtype([(name, np.float64) for name in HarnessSpec.TALLY])
 _KEPT_TALLIES = 1024
-
-
-@dataclass(frozen=True)
-class Tolerance:
-    """Both apply to the error that is left after the output's own rounding."""
-
-    element: float  # times the sum of |a||b| and of the epilogue's other terms
-    norm: float  # relative; judged on random data only
+_MOST_SHOWN = 64  # each costs a pass over the output
 
 
 @dataclass(frozen=True)
@@ -32,60 +25,106 @@ class Verdict:
     fault: str = ""
 
 
-def tolerance_for(problem: Problem, short_sum: int = 0) -> Tolerance:
-    """`short_sum` is the kernel's: see GemmSpec."""
-    k = problem.size.k
-    unit = 2.0**-52 if problem.type.accumulator in (DataType.F64, DataType.C64) else 2.0**-23
-    # Matrix units truncate, so on data of one sign the error grows with the number of instructions.
-    summing = unit * (16 + k / 8)
-    if not short_sum:
-        return Tolerance(summing, summing)
-    steps = max(1.0, (k if short_sum < 0 else min(short_sum, k)) / 128)
-    return Tolerance(summing + steps * 2.0**-8, summing + math.sqrt(steps) * 2.0**-10)
+@dataclass(frozen=True)
+class Figures:
+    """How close an output is. All but `norm` are against the reference rounded to the output's type."""
+
+    exact: bool
+    norm: float  # relative Frobenius error
+    atol: float  # with `rtol`, the tightest pair from 1e-5 ... 0.1 under which allclose holds; infinite if none
+    rtol: float
+    max_ulp: float
+    mean_ulp: float
 
 
-def tally_bytes(executor: Executor) -> int:
-    return _TALLY.itemsize * 8 * executor.device.info.target.compute_units * HarnessSpec("compare").threads
+@dataclass(frozen=True)
+class Comparison:
+    """One output as a run left it, with all that judging it needs."""
 
+    executor: Executor
+    name: str
+    output: Tensor
+    address: int
+    poison: int
+    reference: Reference
+    tolerance: Tolerance
 
-def compare(
-    executor: Executor,
-    output: Tensor,
-    address: int,
-    reference: Reference,
-    depth: int,
-    tolerance: Tolerance,
-    by_norm: bool,
-) -> Verdict:
-    tallies = executor.scratch("tallies", tally_bytes(executor))
-    arguments = view("found", output, address) | {
-        "expected": reference.expected,
-        "bound": reference.bound,
-        "tallies": tallies,
-        "guard_before": address - GUARD_BYTES,
-        "guard_after": address + output.bytes,
-        "guard_bytes": GUARD_BYTES,
-        "element_tolerance": tolerance.element,
-        "typical_share": 1 / math.sqrt(max(depth, 1)),
-    }
-    count = run_job(executor, "compare", output.count, arguments)
-    if count > _KEPT_TALLIES:
-        run_job(executor, "fold", _KEPT_TALLIES, {"tallies": tallies, "count": count, "kept": _KEPT_TALLIES})
-    parts = np.frombuffer(executor.device.download(tallies, min(count, _KEPT_TALLIES) * _TALLY.itemsize), _TALLY)
-    total = {name: float(parts[name].sum()) for name in HarnessSpec.TALLY if not name.startswith("first")}
-    error = math.sqrt(total["error_squares"] / (total["expected_squares"] or 1))
-    if total["wrong"]:
-        first = min(parts[parts["wrong"] > 0], key=lambda part: part["first_wrong"])
-        line, row = divmod(int(first["first_wrong"]), output.rows)
-        batch, column = divmod(line, output.columns)
-        return Verdict(
-            error,
-            f"{int(total['wrong'])} of {output.count} elements are wrong; the first is row {row}, column {column}, "
-            f"batch {batch}: expected {first['first_expected']:.8g}, found {first['first_found']:.8g}",
+    def _arguments(self) -> dict[str, Argument]:
+        reference, dtype = self.reference, as_real(self.output).dtype
+        highest = largest_of(dtype) if dtype.bits <= 8 or dtype.is_integer else math.inf
+        return view("found", self.output, self.address) | {
+            "expected": reference.expected,
+            "bound": reference.bound,
+            "steps": reference.steps,
+            "element_tolerance": self.tolerance.element,
+            "rounding": self.tolerance.rounding,
+            "typical_share": 1 / math.sqrt(max(reference.depth * reference.sums, 1)),
+            "highest": highest,
+            "lowest": -highest - dtype.is_integer,
+            "extent": self.output.bytes,
+            "guard_bytes": GUARD_BYTES,
+            "poison": self.poison,
+        }
+
+    def _tally(self, skipped: int = 0, figures: bool = False) -> dict[str, float]:
+        executor = self.executor
+        tallies = executor.scratch("tallies", _TALLY.itemsize * most_workers(executor))
+        arguments = self._arguments() | {"tallies": tallies, "skipped": skipped, "figures": figures}
+        count = run_job(executor, "compare", runs_of(executor, self.output), arguments)
+        if count > _KEPT_TALLIES:
+            run_job(executor, "fold", _KEPT_TALLIES, {"tallies": tallies, "count": count, "kept": _KEPT_TALLIES})
+        parts = np.frombuffer(executor.device.download(tallies, min(count, _KEPT_TALLIES) * _TALLY.itemsize), _TALLY)
+        with np.errstate(all="ignore"):
+            total = {name: float(parts[name].sum()) for name in HarnessSpec.SUMS}
+        if figures:
+            total |= {name: float(parts[name].max()) for name in HarnessSpec.MAXIMA}
+        if total["wrong"]:
+            first = parts[np.where(parts["wrong"] > 0, parts["first_wrong"], np.inf).argmin()]
+            total |= {name: float(first[name]) for name in ("first_wrong", "first_expected", "first_found")}
+        return total
+
+    def _mismatch(self, tally: dict[str, float]) -> str:
+        number, part = divmod(int(tally["first_wrong"]), parts_of(self.output.dtype)[1])
+        line, row = divmod(number, self.output.rows)
+        batch, column = divmod(line, self.output.columns)
+        which = (" (real part)", " (imaginary part)")[part] if self.output.dtype.is_complex else ""
+        values = f"expected {tally['first_expected']:.9g}, found {tally['first_found']:.9g}"
+        return f"row {row}, column {column}, batch {batch}{which}: {values}"
+
+    def _mismatches(self, tally: dict[str, float], shown: int) -> str:
+        lines = [f"{int(tally['wrong'])} of {as_real(self.output).count} elements of {self.name} are wrong"]
+        for position in range(min(shown, int(tally["wrong"]), _MOST_SHOWN)):
+            tally = self._tally(skipped=int(tally["first_wrong"]) + 1) if position else tally
+            lines.append(self._mismatch(tally))
+        return "; ".join(lines)
+
+    def verdict(self, by_norm: bool, shown: int) -> Verdict:
+        """A fault lists the first `shown` wrong elements."""
+        tally = self._tally()
+        error, limit = _ratio(tally["error_squares"], tally["expected_squares"]), self.tolerance.norm
+        if tally["wrong"]:
+            return Verdict(error, self._mismatches(tally, shown))
+        if tally["strays"]:
+            return Verdict(error, f"{int(tally['strays'])} bytes were written outside {self.name}")
+        if by_norm and (excess := _ratio(tally["excess_squares"], tally["typical_squares"])) > limit:
+            return Verdict(error, f"the norm of the error in {self.name} is {excess:.3g}; {limit:.3g} is allowed")
+        return Verdict(error)
+
+    def figures(self) -> Figures:
+        """A NaN or infinity that the reference lacks makes every figure infinite."""
+        tally, ladder = self._tally(figures=True), HarnessSpec.RTOLS
+        if tally["unmatched"]:
+            return Figures(False, *[math.inf] * 5)
+        passing = ((atol, rtol) for atol in ladder for i, rtol in enumerate(ladder) if tally[f"atol_{i}"] <= atol)
+        return Figures(
+            not tally["inexact"],
+            _ratio(tally["error_squares"], tally["expected_squares"]),
+            *next(passing, (math.inf, math.inf)),
+            tally["most_ulps"],
+            tally["ulps"] / max(as_real(self.output).count, 1),
         )
-    if total["guards_hit"]:
-        return Verdict(error, f"{int(total['guards_hit'])} bytes were written outside the output")
-    excess = math.sqrt(total["excess_squares"] / (total["typical_squares"] or 1))
-    if by_norm and excess > tolerance.norm:
-        return Verdict(error, f"the error's norm is {excess:.3g}, and at most {tolerance.norm:.3g} is allowed")
-    return Verdict(error)
+
+
+def _ratio(squares: float, of_squares: float) -> float:
+    ratio = math.sqrt(squares / (of_squares or 1))
+    return ratio if ratio == ratio else math.inf

@@ -3,104 +3,176 @@
 import math
 import random
 import zlib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
 
-from tuner.harness.kernels import run_job, view
+from tuner.harness.kernels import as_real, run_job, runs_of, view
+from tuner.harness.memory import Arena
+from tuner.harness.patterns import BLOCK_SCALED_FILLS, Pattern, block_scale_pattern, normal, pattern_of
+from tuner.model.activations import Activation
 from tuner.model.dtypes import DataType
 from tuner.model.errors import InputError
-from tuner.model.problem import Problem, Scalars
-from tuner.model.settings import Fill, Fills
+from tuner.model.problem import SIDES, Problem, ProblemType, Scalars, Side
+from tuner.model.settings import NAMED_FILLS, Fill, Fills
 from tuner.model.specs.harness import HarnessSpec
-from tuner.model.tensors import Tensor, tensors_of
+from tuner.model.tensors import POINTERS, Tensor, dense_operand, tensors_of
 from tuner.runtime.executor import Executor
 
-
-@dataclass(frozen=True)
-class Pattern:
-    name: str
-    low: float = 0.0
-    high: float = 0.0
+_BLOCK_SCALE_RMS = 3.5
+_TYPICAL_AMAX = 4.0
+_INT8_DEVIATION = 40.0  # reaches both ends of the range, and seldom saturates
 
 
 @dataclass(frozen=True)
 class DataSet:
-    patterns: Mapping[str, Pattern]  # for each input tensor
+    patterns: Mapping[str, Pattern]  # for each input tensor of one member, but metadata and pointers
     scalars: Scalars
     seed: int
+    prune_mode: int = 0
+    exact: bool = False  # every sum is a small integer, so any error is a fault
 
 
-_CONSTANTS: dict[Fill, float] = {
-    0: 0,
-    1: 1,
-    2: 2,
-    4: math.nan,
-    5: math.inf,
-    6: math.nan,
-    7: math.inf,
-    17: -1,
-    "zero": 0,
-}
-_SHAPES: dict[Fill, Pattern] = {
-    **{mode: Pattern(name) for mode, name in enumerate(("serial", "row", "column", "identity"), 8)},
-    **{first + i: Pattern(name) for first in (12, 23) for i, name in enumerate(("sin", "cos", "abs_sin", "abs_cos"))},
-    16: Pattern("uniform", -0.25, 0.25),
-    21: Pattern("uniform", -1, 1),
-    "hpl": Pattern("uniform", -0.5, 0.5),
-    "norm_dist": Pattern("normal"),
-    "uniform_01": Pattern("uniform", 0, 1),
-    "finite_codes": Pattern("finite_codes"),
-}
-
-
-def pattern_of(fill: Fill, dtype: DataType) -> Pattern:
-    if fill in _CONSTANTS:
-        return Pattern("constant", _CONSTANTS[fill])
-    if fill == 3:
-        limit = {DataType.F32: 100, DataType.F64: 1000}.get(dtype, 3)
-        return Pattern("integers", -limit, limit)
-    if fill in _SHAPES:
-        return _SHAPES[fill]
-    raise InputError(f"the fill {fill!r} is not known")
+def _inputs(problem: Problem) -> Iterator[tuple[str, Tensor]]:
+    first = next(iter(problem.each_member().values()))
+    for name, tensor in tensors_of(first).items():
+        if not (tensor.output or name == "metadata" or name.endswith(POINTERS)):
+            yield name, tensor
 
 
 def _scalar(given: float | None, fill: Fill, dtype: DataType, seed: int) -> float:
-    if given is not None:
-        return given
-    pattern = pattern_of(fill, dtype)
-    drawn = random.Random(seed).uniform(pattern.low, pattern.high)
-    return {"constant": pattern.low, "integers": round(drawn)}.get(pattern.name, drawn)
+    if given is None:
+        pattern = pattern_of(fill, dtype)
+        if pattern.name not in ("constant", "integers", "uniform"):
+            raise InputError(f"the fill {fill} is not allowed for alpha or beta")
+        drawn = random.Random(seed).uniform(pattern.low, pattern.high)
+        given = {"constant": pattern.low, "integers": round(drawn)}.get(pattern.name, drawn)
+    if dtype.is_integer:
+        return int(min(max(given, -(2**31)), 2**31 - 1)) if given == given else 0
+    return given
+
+
+def _check_fills(problem: Problem, fills: Fills, beta: float) -> None:
+    kind = problem.type
+    for side in SIDES:
+        fill = getattr(fills, side)
+        if kind.operand(side).scale_block and fill in NAMED_FILLS and fill not in BLOCK_SCALED_FILLS:
+            raise InputError(f"block-scaled data takes the fills {', '.join(BLOCK_SCALED_FILLS)}, not {fill}")
+    if "fp16_accumulator_probe" in (fills.a, fills.b):
+        halves = kind.a.storage is kind.b.storage is DataType.F16
+        if not halves or kind.transpose_a or kind.transpose_b or beta or any(size.k % 2 for size in problem.sizes):
+            raise InputError("the fill fp16_accumulator_probe needs f16, no transposes, an even K and beta 0")
+    if fills.c_equals_d and kind.use_beta:
+        for member in problem.each_member().values():
+            tensors = tensors_of(member)
+            if replace(tensors["d"], output=False) != tensors["c"]:
+                raise InputError("C and D share a buffer, so they need the same leading dimension and batch stride")
 
 
 def config_data(problem: Problem, fills: Fills) -> DataSet:
-    """Where the config names no fill for A or B they are full-mantissa random: small integers draw less power."""
-    patterns = {}
-    for name, tensor in tensors_of(problem).items():
-        if not tensor.output:
-            fill = getattr(fills, name)
-            patterns[name] = pattern_of("norm_dist" if fill is None else fill, tensor.dtype)
-    kind = problem.type
+    """Raises InputError for fills that the problem cannot take.
+
+    Where the config names no fill for A or B they are full-mantissa random: small integers draw less power.
+    """
+    kind, patterns = problem.type, {}
+    for name, tensor in _inputs(problem):
+        if name.startswith("block_scales"):
+            patterns[name] = block_scale_pattern(tensor.dtype)
+        elif (fill := getattr(fills, name)) is None:
+            patterns[name] = normal(_INT8_DEVIATION if tensor.dtype.is_integer else 1)
+        else:
+            patterns[name] = pattern_of(fill, tensor.dtype, name, fills.seed)
     alpha = _scalar(fills.alpha_value, fills.alpha, kind.scalar, fills.seed)
     beta = _scalar(fills.beta_value, fills.beta, kind.scalar, fills.seed + 1) if kind.use_beta else 0
-    return DataSet(patterns, Scalars(alpha, beta, *fills.activation_arguments), fills.seed)
+    _check_fills(problem, fills, beta)
+    whole = all(p.name in ("integers", "constant") and max(p.low, p.high) in (0, 1, 2) for p in patterns.values())
+    exact = fills.a == fills.b == "integer_exact" and whole and problem.activation is Activation.NONE
+    exact &= all(value % 1 == 0 and abs(value) <= 2 for value in (alpha, beta))
+    scalars = Scalars(alpha, beta, *fills.activation_arguments, seed=fills.seed % 2**32)
+    return DataSet(patterns, scalars, fills.seed, fills.prune_mode, exact)
+
+
+def _gain(kind: ProblemType, side: Side) -> float:
+    """By how much an operand's scales multiply its values."""
+    operand = kind.operand(side)
+    return (_BLOCK_SCALE_RMS if operand.scale_block else 1) * (_TYPICAL_AMAX if operand.scale_from_amax else 1)
+
+
+def _random_integers(problem: Problem, depth: int) -> tuple[dict[str, Pattern], Scalars]:
+    """An integer alpha cannot shrink the product, so for an int8 output the operands themselves are small."""
+    kind, small = problem.type, problem.type.dest is DataType.I8
+    scales = [name for name, _ in _inputs(problem) if name.startswith("scale")]
+    gain = 2 * 1.6 ** len(scales) * math.sqrt(depth)
+    operand = normal(max(0.35, math.sqrt(_INT8_DEVIATION / gain)) if small else _INT8_DEVIATION)
+    patterns = {name: normal(6 if small else _INT8_DEVIATION) for name, _ in _inputs(problem)}
+    patterns |= {"a": operand, "b": operand} | dict.fromkeys(scales, Pattern("integers", 1, 2, "random"))
+    return patterns, Scalars(2, -3 if kind.use_beta else 0, 3, 50)
+
+
+def _random_reals(problem: Problem, depth: int) -> tuple[dict[str, Pattern], Scalars]:
+    kind = problem.type
+    size = 16.0 if kind.dest.is_integer else 1.0  # of each term of D
+    deviation = _INT8_DEVIATION if kind.a.storage.is_integer else 1.0
+    patterns = {}
+    for name, tensor in _inputs(problem):
+        if name.startswith("block_scales"):
+            patterns[name] = block_scale_pattern(tensor.dtype)
+        elif name.startswith("scale"):
+            patterns[name] = Pattern("uniform", 0.6, 1.4)
+        else:
+            patterns[name] = normal(deviation if name in SIDES else size)
+    product = math.sqrt(depth) * deviation**2 * _gain(kind, "a") * _gain(kind, "b")
+    alpha = (1.25 + 0.5j if kind.dest.is_complex else 1.25) * 2.0 ** round(math.log2(size / product))
+    beta = (-0.75 + 0.25j if kind.dest.is_complex else -0.75) if kind.use_beta else 0
+    return patterns, Scalars(alpha, beta, 0.375, 1.5 * size)
 
 
 def random_data(problem: Problem, fills: Fills) -> DataSet:
-    """No value is 0 or 1, and alpha keeps the product near 1, so that every term of the epilogue shows in D."""
-    patterns = {
-        name: Pattern("uniform", 0.6, 1.4) if name.startswith("scale") else Pattern("normal")
-        for name, tensor in tensors_of(problem).items()
-        if not tensor.output
-    }
-    alpha = 1.25 * 2.0 ** -round(math.log2(max(problem.size.k, 1)) / 2)
-    return DataSet(patterns, Scalars(alpha, -0.75 if problem.type.use_beta else 0, 0.375, 1.5), fills.seed + 1)
+    """No scale is trivial, and the product is as large as C and the bias, so that every term shows in D."""
+    depth = max(1, *(size.k for size in problem.sizes)) * problem.type.a.k_pack
+    patterns, scalars = (_random_integers if problem.type.scalar.is_integer else _random_reals)(problem, depth)
+    return DataSet(patterns, replace(scalars, seed=(fills.seed + 1) % 2**32), fills.seed + 1)
 
 
-def fill_tensor(executor: Executor, name: str, tensor: Tensor, address: int, data: DataSet) -> None:
-    pattern = data.patterns[name]
-    shared = Tensor(
-        tensor.dtype, tensor.rows, tensor.columns, tensor.batch if tensor.stride else 1, tensor.ld, tensor.stride
-    )
-    seed = zlib.crc32(f"{name} {data.seed}".encode())
-    arguments = {"pattern": HarnessSpec.PATTERNS.index(pattern.name), "low": pattern.low, "high": pattern.high}
-    run_job(executor, "fill", shared.count, view("out", shared, address) | arguments | {"seed": seed})
+def _distinct(tensor: Tensor) -> Tensor:
+    """Without the batches that a stride of 0 repeats."""
+    return tensor if tensor.stride else replace(tensor, batch=min(tensor.batch, 1))
+
+
+def fill_tensor(executor: Executor, tensor: Tensor, address: int, pattern: Pattern, seed: int) -> None:
+    tensor = _distinct(tensor)
+    if not tensor.count:
+        return
+    if tensor.run > 1:
+        executor.device.fill(address, 0, tensor.bytes)
+    arguments = view("out", tensor, address) | {"low": pattern.low, "high": pattern.high, "seed": seed}
+    arguments["pattern"] = HarnessSpec.PATTERNS.index(pattern.name)
+    arguments["signs"] = HarnessSpec.SIGNS.index(pattern.signs)
+    arguments["odd_one"] = pattern.odd_one or 0
+    arguments["odd_one_at"] = -1 if pattern.odd_one is None else seed % as_real(tensor).count
+    run_job(executor, "fill", runs_of(executor, tensor), arguments)
+
+
+def _fill_sparse(
+    executor: Executor, problem: Problem, side: Side, addresses: Mapping[str, int], data: DataSet, seed: int
+) -> None:
+    tensors, dense = tensors_of(problem), dense_operand(problem, side)
+    metadata = _distinct(tensors["metadata"])
+    with closing(Arena(executor.device)) as scratch:
+        address = scratch.take(dense.bytes)
+        fill_tensor(executor, dense, address, data.patterns[side], seed)
+        arguments = view("dense", dense, address) | view("values", tensors[side], addresses[side])
+        arguments |= view("metadata", metadata, addresses["metadata"]) | {"seed": seed + 1, "mode": data.prune_mode}
+        run_job(
+            executor, "prune", metadata.count, arguments | {"k_contiguous": problem.type.operand(side).k_contiguous}
+        )
+
+
+def fill_inputs(executor: Executor, problem: Problem, addresses: Mapping[str, int], data: DataSet, suffix: str) -> None:
+    """Those of one member. `suffix` gives each member of a group values of its own."""
+    for name, tensor in _inputs(problem):
+        seed = zlib.crc32(f"{name}{suffix} {data.seed}".encode())
+        if sparse := next((side for side in SIDES if side == name and problem.type.operand(side).sparse), None):
+            _fill_sparse(executor, problem, sparse, addresses, data, seed)
+        else:
+            fill_tensor(executor, tensor, addresses[name], data.patterns[name], seed)

@@ -1,23 +1,28 @@
 """One problem's tensors and references on a device, made once and used for every candidate."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import struct
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 
-from tuner.harness.check import Verdict, compare, tolerance_for
-from tuner.harness.fills import DataSet, config_data, fill_tensor, random_data
-from tuner.harness.memory import Arena, guarded_bytes
-from tuner.harness.reference import Reference, make_reference, reference_bytes
+from tuner.harness.check import Comparison, Figures, Verdict
+from tuner.harness.fills import DataSet, config_data, fill_inputs, random_data
+from tuner.harness.memory import GUARD_BYTES, Arena, guarded_bytes, poison_byte
+from tuner.harness.reference import Reference, make_references, reference_bytes
+from tuner.harness.tolerance import tolerance_for
 from tuner.model.errors import DeviceMemoryError
 from tuner.model.integers import ceil_div, round_up
 from tuner.model.problem import Problem, Scalars
 from tuner.model.settings import Settings
-from tuner.model.tensors import tensors_of
+from tuner.model.tensors import MEMBERS, POINTERS, Tensor, tensors_of
 from tuner.runtime.executor import Executor
+from tuner.runtime.gemm_call import pack_members
 
 # Anything that computes the problem: given addresses and scalars, it returns the call that enqueues the work.
 Binder = Callable[[Mapping[str, int], Scalars], Callable[[], None]]
 
 _MOST_COPIES = 1024
+# The values of BoundsCheck that put a guard page beside each input: whether it comes after, in each trial.
+_FENCE_AT_END = {2: (False, False), 3: (True, True), 4: (False, True)}
 
 
 @dataclass(frozen=True)
@@ -27,8 +32,14 @@ class Trial:
     name: str
     addresses: Mapping[str, int]
     scalars: Scalars
-    reference: Reference
+    references: Mapping[str, Reference]  # by output
     by_norm: bool
+    originals: Mapping[str, int]  # where C is kept, by the D that shares its buffer
+    exact: bool = False
+
+
+def _holds_addresses(name: str) -> bool:
+    return POINTERS in name or name == MEMBERS
 
 
 class Fixture:
@@ -39,38 +50,91 @@ class Fixture:
         self.tensors = tensors_of(problem)
         self._arena = Arena(executor.device)
         self._copies: list[Mapping[str, int]] = []
+        data = config_data(problem, settings.fills)
         kept, passing = reference_bytes(problem)
-        needed = 2 * (sum(guarded_bytes(tensor.bytes) for tensor in self.tensors.values()) + kept) + passing
-        needed += settings.timing.rotating_bytes
+        needed = sum(guarded_bytes(t.bytes) * (1 if t.output else 2) for t in self.tensors.values()) + 2 * kept
+        needed += passing + settings.timing.rotating_bytes
         if needed > (free := executor.device.free_memory()):
             raise DeviceMemoryError(f"needs {needed} bytes of device memory, and {free} are free")
         try:
             self._outputs = {name: self._arena.take_guarded(t.bytes) for name, t in self.tensors.items() if t.output}
-            self.config = self.trial("the config's data", config_data(problem, settings.fills), by_norm=False)
+            self.config = self.trial("the config's data", data, by_norm=False)
             self.random = self.trial("random data", random_data(problem, settings.fills), by_norm=True)
         except DeviceMemoryError:
             self.close()
             raise
 
+    def _shared_buffers(self) -> dict[str, str]:
+        """The name of each C that lives in a D, and that D's."""
+        shares = self.settings.fills.c_equals_d and self.problem.type.use_beta
+        return {f"c{suffix}": f"d{suffix}" for suffix in self.problem.each_member() if shares}
+
+    def _take_input(self, tensor: Tensor, by_norm: bool, fenced: bool) -> int:
+        poison, fence = poison_byte(tensor.dtype, by_norm), _FENCE_AT_END.get(self.settings.checks.bounds_check)
+        if fence and fenced:
+            return self._arena.take_fenced(tensor.bytes, poison, fence[by_norm])
+        return self._arena.take_guarded(tensor.bytes, poison)
+
+    def _link(self, addresses: dict[str, int], scalars: Scalars) -> None:
+        """Joins C to D if they share a buffer, and writes the tensors that hold addresses."""
+        addresses |= {c: addresses[d] for c, d in self._shared_buffers().items()}
+        for name in filter(_holds_addresses, self.tensors):
+            if name == MEMBERS:
+                content = pack_members(self.problem, addresses, scalars)
+            else:
+                start, tensor = addresses[name.replace(POINTERS, "")], self.tensors[name.replace(POINTERS, "")]
+                starts = (start + tensor.dtype.bytes(batch * tensor.stride) for batch in range(tensor.batch))
+                content = struct.pack(f"{tensor.batch}Q", *starts)
+            if content:
+                self.executor.device.upload(addresses[name], content)
+
     def trial(self, name: str, data: DataSet, by_norm: bool) -> Trial:
-        addresses = dict(self._outputs)
+        addresses, shared = dict(self._outputs), self._shared_buffers()
+        references: dict[str, Reference] = {}
         for label, tensor in self.tensors.items():
             if not tensor.output:
-                addresses[label] = self._arena.take_guarded(tensor.bytes)
-                fill_tensor(self.executor, label, tensor, addresses[label], data)
-        reference = make_reference(self.executor, self._arena, self.problem, addresses, data.scalars)
-        return Trial(name, addresses, data.scalars, reference, by_norm)
+                addresses[label] = self._take_input(tensor, by_norm, fenced=label not in shared)
+        for suffix, member in self.problem.each_member().items():
+            own = {label: addresses[label + suffix] for label in tensors_of(member)}
+            fill_inputs(self.executor, member, own, data, suffix)
+            made = make_references(self.executor, self._arena, member, own, data.scalars)
+            references |= {label + suffix: reference for label, reference in made.items()}
+        originals = {d: addresses[c] for c, d in shared.items()}
+        self._link(addresses, data.scalars)
+        return Trial(name, addresses, data.scalars, references, by_norm, originals, data.exact)
+
+    def _reset_outputs(self, trial: Trial) -> None:
+        for name, address in self._outputs.items():
+            tensor = self.tensors[name]
+            if original := trial.originals.get(name):  # with C's bands and padding, which hold the same poison
+                self.executor.device.copy(address - GUARD_BYTES, original - GUARD_BYTES, guarded_bytes(tensor.bytes))
+            else:
+                self._arena.poison(address, tensor.bytes, poison_byte(tensor.dtype, trial.by_norm))
+
+    def _comparisons(self, trial: Trial, short_sum: int) -> Iterator[Comparison]:
+        for name, reference in trial.references.items():
+            tensor, tolerance = (
+                self.tensors[name],
+                tolerance_for(self.problem, reference.depth + reference.sums, short_sum),
+            )
+            if trial.exact and not short_sum:
+                tolerance = replace(tolerance, element=0)
+            if self.problem.type.rounds_stochastically and name.partition(".")[0] == "d":
+                tolerance = replace(tolerance, rounding=1)
+            poison = poison_byte(tensor.dtype, trial.by_norm)
+            yield Comparison(self.executor, name, tensor, self._outputs[name], poison, reference, tolerance)
 
     def judge(self, trial: Trial, run: Callable[[], object], short_sum: int = 0) -> Verdict:
-        """Poisons the outputs, runs, and compares."""
-        output, address = self.tensors["d"], trial.addresses["d"]
-        self._arena.poison(address, output.bytes)
+        """Poisons the outputs, runs, and compares. The error is the largest of any output."""
+        self._reset_outputs(trial)
         run()
-        tolerance = tolerance_for(self.problem, short_sum)
-        verdict = compare(
-            self.executor, output, address, trial.reference, self.problem.size.k, tolerance, trial.by_norm
-        )
-        return Verdict(verdict.error, verdict.fault and f"on {trial.name}, {verdict.fault}")
+        error = 0.0
+        for comparison in self._comparisons(trial, short_sum):
+            verdict = comparison.verdict(trial.by_norm, self.settings.checks.mismatches_shown)
+            if verdict.fault:
+                return Verdict(verdict.error, f"on {trial.name}, {verdict.fault}")
+            error = max(error, verdict.error)
+        return Verdict(error)
 
     def check(self, binder: Binder, short_sum: int = 0) -> Verdict:
         """The full check. The error is that on random data."""
@@ -80,19 +144,28 @@ class Fixture:
                 break
         return verdict
 
+    def figures(self, trial: Trial) -> dict[str, Figures]:
+        """Of each output, as `judge` left it."""
+        return {comparison.name: comparison.figures() for comparison in self._comparisons(trial, 0)}
+
     def copies(self) -> list[Mapping[str, int]]:
         """The config's data, as many times as fill the rotating buffer."""
         if not self._copies:
-            unread = {"c"} if self.config.scalars.beta == 0 else set()
-            sizes = {name: round_up(t.bytes, 256) for name, t in self.tensors.items() if name not in unread}
-            count = min(ceil_div(self.settings.timing.rotating_bytes, sum(sizes.values())), _MOST_COPIES)
+            scalars, left_out = self.config.scalars, set(self._shared_buffers())
+            if scalars.beta == 0:
+                left_out |= {f"c{suffix}" for suffix in self.problem.each_member()}
+            sizes = {name: tensor.bytes for name, tensor in self.tensors.items() if name not in left_out}
+            each = sum(round_up(size, 256) for size in sizes.values())
+            count = min(ceil_div(self.settings.timing.rotating_bytes, max(each, 1)), _MOST_COPIES)
+            address = self._arena.take((count - 1) * each) if count > 1 else 0
             self._copies = [self.config.addresses]
-            address = self._arena.take((count - 1) * sum(sizes.values())) if count > 1 else 0
             for _ in range(count - 1):
                 copy = dict(self.config.addresses)
                 for name, size in sizes.items():
-                    self.executor.device.copy(address, copy[name], size)
-                    copy[name], address = address, address + size
+                    if size:
+                        self.executor.device.copy(address, copy[name], size)
+                    copy[name], address = address, address + round_up(size, 256)
+                self._link(copy, scalars)
                 self._copies.append(copy)
         return self._copies
 

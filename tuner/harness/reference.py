@@ -1,108 +1,143 @@
-"""The expected D, in float64, and for each element the size of everything that was added up for it."""
+"""Each expected output in float64, and for each element the size of everything that was added up for it."""
 
-import ctypes
+import struct
+import sys
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tuner.harness.kernels import run_job, view
+from tuner.harness.kernels import as_real, run_for_peaks, run_job, runs_of, view
 from tuner.harness.memory import Arena
+from tuner.harness.product import Decoded, decode, decoded_tensor, multiply_on_device, multiply_with_numpy
 from tuner.model.activations import Activation
-from tuner.model.integers import round_up
-from tuner.model.problem import SIDES, Problem, Scalars
-from tuner.model.specs.harness import HarnessSpec
-from tuner.model.tensors import tensors_of
+from tuner.model.problem import SIDES, Problem, Scalars, Side
+from tuner.model.tensors import Tensor, tensors_of
 from tuner.runtime.executor import Executor
 from tuner.runtime.plan import Argument
 
-_HOST_COLUMNS = 256  # of the product at a time, to bound NumPy's temporaries
+_STEPPED = (Activation.CLIPPEDRELU, Activation.DRELU)
+_EPILOGUE_INPUTS = ("c", "e", "bias", "scale_a", "scale_b", "scale_c", "scale_d", "scale_e", "scale_alpha")
 
 
 @dataclass(frozen=True)
 class Reference:
-    """Addresses of two dense M x N x batch arrays."""
+    """Addresses of packed arrays that are shaped like one output."""
 
     expected: int  # float64
     bound: int  # float32
+    depth: int  # the products in one sum
+    sums: int = 1  # the sums that were then added together
+    steps: int = 0  # where the activation jumps: float64 pairs of a relative distance and a height
 
 
-def _padded(rows: int) -> int:
-    return round_up(rows, HarnessSpec.ROW_PADDING)
+def _has_steps(problem: Problem) -> bool:
+    """A gradient's activation is taken of E, which is given, so no rounding can move it across a step."""
+    rounded_curve = problem.type.scalar.is_integer and not problem.activation.is_piecewise_linear
+    return not problem.type.gradient and (problem.activation in _STEPPED or rounded_curve)
 
 
 def reference_bytes(problem: Problem) -> tuple[int, int]:
-    """What a reference keeps, and what it needs while it is made."""
-    size = problem.size
-    return 12 * size.m * size.n * size.batch, 8 * (_padded(size.m) + _padded(size.n)) * size.k * size.batch
+    """What the references keep, and what they need while they are made."""
+    kept = passing = 0
+    for member in problem.each_member().values():
+        tensors = tensors_of(member)
+        kept += sum(12 * as_real(tensor).count for tensor in tensors.values() if tensor.output)
+        kept += 16 * tensors["d"].count * _has_steps(member)
+        dense = (decoded_tensor(member, side) for side in SIDES)
+        passing = max(passing, sum(8 * tensor.stride * tensor.batch for tensor in dense))
+    return kept, passing
 
 
-def _host_array(address: int, dtype: type[np.floating[Any]], *shape: int) -> NDArray[Any]:
-    memory = (ctypes.c_char * (int(np.prod(shape)) * np.dtype(dtype).itemsize)).from_address(address)
-    return np.frombuffer(memoryview(memory), dtype).reshape(shape)
-
-
-def _host_product(problem: Problem, dense: Mapping[str, int], out: Reference) -> None:
-    m, n, batch, k = problem.size.mnbk
-    a = _host_array(dense["a"], np.float64, batch, k, _padded(m))[:, :, :m]
-    b = _host_array(dense["b"], np.float64, batch, k, _padded(n))[:, :, :n].transpose(0, 2, 1)
-    expected, bound = (
-        _host_array(out.expected, np.float64, batch, n, m),
-        _host_array(out.bound, np.float32, batch, n, m),
-    )
-    with np.errstate(all="ignore"):
-        sizes = np.abs(a).astype(np.float32)
-        for first in range(0, n, _HOST_COLUMNS):
-            part = slice(first, first + _HOST_COLUMNS)
-            expected[:, part] = b[:, part] @ a
-            bound[:, part] = np.abs(b[:, part]).astype(np.float32) @ sizes
-
-
-def _product(executor: Executor, problem: Problem, addresses: Mapping[str, int], out: Reference) -> None:
-    size, tensors = problem.size, tensors_of(problem)
-    with closing(Arena(executor.device)) as scratch:
-        dense: dict[str, int] = {}
-        for side in SIDES:
-            count = _padded(size.rows(side)) * size.k * size.batch
-            dense[side] = scratch.take(8 * count)
-            layout = {"padded_rows": _padded(size.rows(side)), "k_contiguous": problem.type.operand(side).k_contiguous}
-            run_job(
-                executor,
-                "decode",
-                count,
-                view("operand", tensors[side], addresses[side]) | layout | {"out": dense[side]},
-            )
-        if executor.device.host_memory:
-            _host_product(problem, dense, out)
-            return
-        arguments = dense | {"expected": out.expected, "bound": out.bound, "m": size.m, "n": size.n, "k": size.k}
-        arguments |= {"batch": size.batch, "padded_m": _padded(size.m), "padded_n": _padded(size.n)}
-        run_job(executor, "product", _padded(size.m) * _padded(size.n) * size.batch // HarnessSpec.PATCH**2, arguments)
-
-
-def make_reference(
-    executor: Executor, arena: Arena, problem: Problem, addresses: Mapping[str, int], scalars: Scalars
-) -> Reference:
-    tensors, kind = tensors_of(problem), problem.type
-    count = tensors["d"].count
-    out = Reference(arena.take(8 * count), arena.take(4 * count))
-    _product(executor, problem, addresses, out)
-    active = problem.activation is not Activation.NONE
-    steepest = 1.2 * max(1.0, abs(scalars.activation_a)) * max(1.0, abs(scalars.activation_b))
-    arguments: dict[str, Argument] = {
-        "expected": out.expected,
-        "bound": out.bound,
-        **{name: getattr(scalars, name) for name in ("alpha", "beta", "activation_a", "activation_b")},
+def _scalar_arguments(problem: Problem, scalars: Scalars) -> dict[str, Argument]:
+    """Activation arguments are rounded as kernels get them, since a step lies exactly there."""
+    kind = problem.type
+    whole = kind.scalar.is_integer and problem.activation.is_piecewise_linear
+    a, b = (np.float32(value) for value in (scalars.activation_a, scalars.activation_b))
+    return {
+        "alpha": scalars.alpha.real,
+        "alpha_imaginary": scalars.alpha.imag,
+        "beta": scalars.beta.real,
+        "beta_imaginary": scalars.beta.imag,
+        "activation_a": float(np.rint(a) if whole else a),
+        "activation_b": float(np.rint(b) if whole else b),
         "activation": problem.activation.value,
-        "steepest_slope": steepest if active else 1,
-        "activation_floor": float(active),
-        "bias_along_n": problem.along_n(kind.bias),
+        "bias_along_n": problem.bias_along_n,
         "scale_alpha_along_n": problem.along_n(kind.scale_alpha_vec),
+        "integers": kind.scalar.is_integer,
     }
-    for name in tensors.keys() - set(SIDES):
-        arguments |= view(name, tensors[name], addresses[name])
-    run_job(executor, "expect", count, arguments)
+
+
+def _apply_epilogue(
+    executor: Executor,
+    problem: Problem,
+    addresses: Mapping[str, int],
+    scalars: Scalars,
+    operands: Mapping[Side, Decoded],
+    out: Mapping[str, Reference],
+) -> None:
+    kind, tensors = problem.type, tensors_of(problem)
+    inputs = {name: (tensors[name], addresses[name]) for name in _EPILOGUE_INPUTS if name in tensors.keys() - out}
+    for side in SIDES:
+        if kind.scales_on_load(side):
+            inputs.pop(f"scale_{side}", None)
+        elif kind.operand(side).scale_from_amax:
+            inputs[f"scale_{side}"] = (Tensor(kind.compute, 1), operands[side].scale)
+    if scalars.beta == 0:
+        inputs.pop("c", None)
+    arguments = _scalar_arguments(problem, scalars) | view("d", tensors["d"], 0)
+    for name, (tensor, address) in inputs.items():
+        arguments |= view(name, tensor, address)
+    arguments |= {"expected": out["d"].expected, "bound": out["d"].bound, "steps": out["d"].steps}
+    if "e" in out:
+        arguments |= {"expected_e": out["e"].expected, "bound_e": out["e"].bound}
+    overflows = operands["a"].largest * operands["b"].largest * problem.size.k > sys.float_info.max
+    arguments["loose_specials"] = overflows or kind.a.sparse or kind.b.sparse or kind.dest.is_complex
+    amax, size = run_for_peaks(executor, "expect", runs_of(executor, tensors["d"]), arguments, "amax_d" in out)
+    if "amax_d" in out:
+        executor.device.upload(out["amax_d"].expected, struct.pack("d", amax))
+        executor.device.upload(out["amax_d"].bound, struct.pack("f", size if size < 3e38 else np.inf))
+
+
+def _sum_bias_gradient(
+    executor: Executor, problem: Problem, operands: Mapping[Side, Decoded], out: Mapping[str, Reference]
+) -> None:
+    size, source = problem.size, problem.type.bias_source
+    if source == "d":
+        terms = {"values": out["d"].expected, "sizes": out["d"].bound, "stride": size.m * size.n}
+        axes = ((size.m, 1), (size.n, size.m))  # an extent and its step
+        (length, pitch), (count, step) = axes[::-1] if problem.bias_along_n else axes
+    else:
+        dense = operands[source].tensor
+        terms = {"values": operands[source].address, "stride": dense.stride}
+        length, pitch, count, step = dense.rows, 1, dense.columns, dense.ld
+    terms |= {"length": length, "pitch": pitch, "terms": count, "step": step, "batch": size.batch}
+    run_job(
+        executor, "sums", length * size.batch, terms | {"expected": out["bias"].expected, "bound": out["bias"].bound}
+    )
+
+
+def make_references(
+    executor: Executor, arena: Arena, problem: Problem, addresses: Mapping[str, int], scalars: Scalars
+) -> dict[str, Reference]:
+    """For each output of a problem with one member."""
+    size, out = problem.size, {}
+    for name, tensor in tensors_of(problem).items():
+        if tensor.output:
+            count, depth = as_real(tensor).count, decoded_tensor(problem, "a").columns
+            sums = (
+                (size.m if problem.bias_along_n else size.n) if (name, problem.type.bias_source) == ("bias", "d") else 1
+            )
+            steps = arena.take(16 * count) if name == "d" and _has_steps(problem) else 0
+            out[name] = Reference(arena.take(8 * count), arena.take(4 * count), depth, sums, steps)
+    with closing(Arena(executor.device)) as scratch:
+        operands = {side: decode(executor, scratch, problem, side, addresses) for side in SIDES}
+        if executor.device.host_memory:
+            multiply_with_numpy(operands["a"], operands["b"], out["d"].expected, out["d"].bound)
+        else:
+            multiply_on_device(executor, operands["a"], operands["b"], out["d"].expected, out["d"].bound)
+        _apply_epilogue(executor, problem, addresses, scalars, operands, out)
+        if "bias" in out:
+            _sum_bias_gradient(executor, problem, operands, out)
     return out

@@ -23,6 +23,11 @@ class Activation(Enum):
     def __str__(self) -> str:
         return self.name.lower()
 
+    @property
+    def is_piecewise_linear(self) -> bool:
+        """Such a function is exact in integers."""
+        return self.name in ("NONE", "ABS", "CLIPPEDRELU", "LEAKYRELU", "RELU", "CLAMP", "DRELU")
+
 
 # What a kernel can switch between, by Tensile's `ActivationType`.
 ACTIVATION_SETS: dict[str, tuple[Activation, ...]] = {

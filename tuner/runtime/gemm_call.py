@@ -7,7 +7,7 @@ from tuner.model.arguments import LAUNCH_VALUES, MATRICES, gemm_arguments
 from tuner.model.candidate import LaunchValues
 from tuner.model.integers import ceil_div, round_up
 from tuner.model.launch import Geometry
-from tuner.model.problem import SIDES, Problem
+from tuner.model.problem import SIDES, Problem, Scalars
 from tuner.model.settings import Limits
 from tuner.model.specs.base import GemmSpec, KernelSpec
 from tuner.model.specs.support import PARTIAL_ROWS, ClearSpec, ReduceSpec
@@ -30,6 +30,19 @@ def problem_arguments(problem: Problem, tensors: Mapping[str, Tensor], suffix: s
     found |= {"m": size.m, "n": size.n, "k": size.k * problem.type.a.k_pack, "batch": size.batch}
     found |= {"activation": problem.activation.value, "factor_dim": problem.factor_dim}
     return found | {"bias_type": tensors["bias"].dtype.number if "bias" in tensors else 0}
+
+
+def pack_members(problem: Problem, addresses: Mapping[str, int], scalars: Scalars) -> bytes:
+    """The tensor `members` of a grouped GEMM whose arguments come from device memory."""
+
+    def value(argument: Argument) -> object:
+        if isinstance(argument, Pointer):
+            return addresses[argument.buffer]
+        return getattr(scalars, argument.name) if isinstance(argument, ScalarOf) else argument
+
+    layout = gemm_arguments(problem.type.scalar)
+    members = (problem_arguments(one, tensors_of(one), suffix) for suffix, one in problem.each_member().items())
+    return b"".join(layout.pack({path: value(argument) for path, argument in one.items()}) for one in members)
 
 
 @dataclass(frozen=True)

@@ -6,43 +6,15 @@ from functools import lru_cache
 from tuner.model.dtypes import DataType
 from tuner.model.problem import SIDES, Operand, ProblemType
 from tuner.model.targets import Target
+from tuner.model.type_combinations import FNUZ, OCP, WIDE, check_types
 from tuner.space.rules import Rejected
 
 T = DataType
-_WIDE = (T.F32, T.F16, T.BF16)
-_OCP, _FNUZ, _PACKED = (T.E4M3, T.E5M2), (T.E4M3FNUZ, T.E5M2FNUZ), (T.E2M3, T.E3M2, T.E2M1)
-_CONVERTIBLE = (*_WIDE, *_OCP, *_FNUZ)
-
-# The multipliers of A and of B, the compute type, and the output types that they may have.
-TYPE_COMBINATIONS: tuple[tuple[tuple[T, ...], tuple[T, ...], T, tuple[T, ...]], ...] = (
-    *(((t,), (t,), t, (t,)) for t in (T.F32, T.F64, T.C32, T.C64, T.F16)),
-    ((T.XF32,), (T.XF32,), T.F32, (T.F32,)),
-    ((T.F16,), (T.F16,), T.F32, (T.F32, T.F16, T.E4M3, T.E4M3FNUZ)),
-    ((T.BF16,), (T.BF16,), T.F32, _WIDE),
-    ((T.I8,), (T.I8,), T.I32, (T.I32, T.I8)),
-    ((T.I8,), (T.I8,), T.F32, (T.I32, T.I8, T.F16, T.BF16)),
-    ((T.I8X4,), (T.I8X4,), T.I32, (T.I32,)),
-    (_FNUZ, _FNUZ, T.F32, (*_WIDE, *_FNUZ)),
-    ((*_OCP, *_PACKED), (*_OCP, *_PACKED), T.F32, (*_WIDE, *_OCP)),
-    ((T.F16, T.BF16), (T.E2M1,), T.F32, _WIDE),
-    ((T.E2M1,), (T.F16, T.BF16), T.F32, _WIDE),
-)
+_CONVERTIBLE = (*WIDE, *OCP, *FNUZ)
 
 
 def _operands(kind: ProblemType) -> Iterator[tuple[str, Operand]]:
     return ((side.upper(), kind.operand(side)) for side in SIDES)
-
-
-def check_types(kind: ProblemType) -> str | None:
-    """Why Tensile would not accept these types, if it would not."""
-    a, b = kind.a.multiplier, kind.b.multiplier
-    rows = [(compute, dests) for left, right, compute, dests in TYPE_COMBINATIONS if a in left and b in right]
-    if any(kind.compute is compute and kind.dest in dests for compute, dests in rows):
-        return None
-    if not rows:
-        return f"{a} cannot be multiplied by {b}"
-    accepted = "; ".join(f"{', '.join(map(str, dests))} with compute type {compute}" for compute, dests in rows)
-    return f"{a} x {b} cannot give {kind.dest} with compute type {kind.compute}; it gives {accepted}"
 
 
 def type_combination(kind: ProblemType) -> str | None:
@@ -80,7 +52,7 @@ def sparse_format(kind: ProblemType) -> str | None:
     if kind.a.sparse and kind.b.sparse:
         return "only one of A and B may be sparse"
     for name, operand in _operands(kind):
-        if operand.sparse and not {operand.storage, operand.multiplier} <= {T.F16, T.BF16, T.I8, *_OCP, *_FNUZ}:
+        if operand.sparse and not {operand.storage, operand.multiplier} <= {T.F16, T.BF16, T.I8, *OCP, *FNUZ}:
             return f"{name} is sparse, which needs f16, bf16, int8 or an 8-bit float"
     return None
 

@@ -5,24 +5,35 @@ from typing import ClassVar
 
 from tuner.model.arguments import Struct, fields
 from tuner.model.specs.base import KernelSpec
+from tuner.model.targets import Target
 
+FORMAT = Struct(
+    "Format", (*fields("f64", "largest smallest epsilon"), *fields("i32", "kind bits mantissa_bits bias sign"))
+)
 VIEW = Struct(
     "View",
     (
         *fields("pointer", "data"),
         *fields("i64", "ld stride"),
-        *fields("f64", "largest"),
-        *fields("i32", "rows columns batch kind bits mantissa_bits bias"),
+        *fields(FORMAT, "type"),
+        *fields("i32", "rows columns batch band run parts"),
     ),
 )
 
 _ARGUMENTS = {
-    "fill": (*fields(VIEW, "out"), *fields("f64", "low high"), *fields("i64", "seed"), *fields("i32", "pattern")),
+    "fill": (
+        *fields(VIEW, "out"),
+        *fields("f64", "low high odd_one"),
+        *fields("i64", "seed odd_one_at"),
+        *fields("i32", "pattern signs"),
+    ),
+    "prune": (*fields(VIEW, "dense values metadata"), *fields("i64", "seed"), *fields("i32", "mode k_contiguous")),
     "decode": (
-        *fields(VIEW, "operand"),
-        *fields("pointer", "out"),
-        *fields("i64", "padded_rows"),
-        *fields("i32", "k_contiguous"),
+        *fields(VIEW, "operand metadata block_scales scale"),
+        *fields(FORMAT, "multiplier"),
+        *fields("pointer", "out peaks"),
+        *fields("i64", "rows padded_rows depth batch"),
+        *fields("i32", "k_contiguous block conjugate paired"),
     ),
     "product": (
         *fields("pointer", "a b expected bound"),
@@ -30,16 +41,22 @@ _ARGUMENTS = {
         *fields("i32", "m n k batch"),
     ),
     "expect": (
-        *fields(VIEW, "c d bias scale_a scale_b scale_c scale_d scale_alpha"),
-        *fields("pointer", "expected bound"),
-        *fields("f64", "alpha beta activation_a activation_b steepest_slope activation_floor"),
-        *fields("i32", "activation bias_along_n scale_alpha_along_n"),
+        *fields(VIEW, "c d e bias scale_a scale_b scale_c scale_d scale_e scale_alpha"),
+        *fields("pointer", "expected bound expected_e bound_e steps peaks"),
+        *fields("f64", "alpha alpha_imaginary beta beta_imaginary activation_a activation_b"),
+        *fields("i32", "activation bias_along_n scale_alpha_along_n integers loose_specials"),
+    ),
+    "sums": (
+        *fields("pointer", "values sizes expected bound"),
+        *fields("i64", "pitch step stride"),
+        *fields("i32", "length terms batch"),
     ),
     "compare": (
         *fields(VIEW, "found"),
-        *fields("pointer", "expected bound tallies guard_before guard_after"),
-        *fields("f64", "element_tolerance typical_share"),
-        *fields("i64", "guard_bytes"),
+        *fields("pointer", "expected bound steps tallies"),
+        *fields("f64", "element_tolerance typical_share rounding lowest highest"),
+        *fields("i64", "extent guard_bytes skipped"),
+        *fields("i32", "poison figures"),
     ),
     "fold": (*fields("pointer", "tallies"), *fields("i64", "count kept")),
 }
@@ -49,19 +66,28 @@ _ARGUMENTS = {
 class HarnessSpec(KernelSpec):
     tag = "harness"
 
-    KINDS: ClassVar = ("ieee", "top_nan", "fnuz", "finite", "integer")
+    KINDS: ClassVar = ("ieee", "top_nan", "fnuz", "finite", "power", "integer")
     PATTERNS: ClassVar = (
-        *("constant", "integers", "uniform", "normal", "serial", "row", "column", "identity"),
-        *("sin", "cos", "abs_sin", "abs_cos", "finite_codes"),
+        *("constant", "integers", "uniform", "normal", "powers", "serial", "row", "column", "identity"),
+        *("sine", "sine_of_offset", "random_phase", "finite_codes"),
     )
-    TALLY: ClassVar = (
-        *("error_squares", "expected_squares", "excess_squares", "typical_squares", "wrong", "guards_hit"),
-        *("first_wrong", "first_expected", "first_found"),
+    SIGNS: ClassVar = ("kept", "dropped", "random", "chessboard", "by_row")
+    RTOLS: ClassVar = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
+    SUMS: ClassVar = (
+        *("error_squares", "expected_squares", "excess_squares", "typical_squares"),
+        *("wrong", "unmatched", "strays", "inexact", "ulps"),
     )
+    MAXIMA: ClassVar = ("most_ulps", *(f"atol_{index}" for index in range(len(RTOLS))))
+    TALLY: ClassVar = (*SUMS, *MAXIMA, "first_wrong", "first_expected", "first_found")
     PATCH: ClassVar = 4  # a thread of the reference product computes this many rows and columns
     ROW_PADDING: ClassVar = 64
 
     job: str
+
+    @staticmethod
+    def run(target: Target) -> int:
+        """The adjacent elements that a thread takes at a time."""
+        return 128 if target.dialect == "host" else 4
 
     @property
     def template(self) -> str:  # type: ignore[override]
