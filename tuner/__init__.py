@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tuner.campaign.api import Results, run
+    from tuner.library.api import Library
     from tuner.model.errors import TunerError
 
 __version__ = "0.1.0"
-__all__ = ["Results", "TunerError", "run"]
+__all__ = ["Library", "Results", "TunerError", "run"]
 
-_HOMES = {"Results": "tuner.campaign.api", "run": "tuner.campaign.api", "TunerError": "tuner.model.errors"}
+_HOMES = {"Library": "tuner.library.api", "Results": "tuner.campaign.api", "run": "tuner.campaign.api", "TunerError": "tuner.model.errors"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,1 +1,1 @@
-"""Tuned kernels, run on the caller's arrays."""
+"""Runs a campaign's measured kernels on the caller's arrays."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tuner.devices.protocol import Device, Launch
+from tuner.model.arguments import Struct
 from tuner.model.launch import Binary
 from tuner.model.problem import Scalars
 from tuner.model.specs.base import KernelSpec
@@ -43,6 +44,14 @@ class Executor:
         for spec in specs:
             if loaded := self._kernels.pop(spec, None):
                 self.device.unload(loaded[1])
+
+    def conflicts_with(self, binaries: Mapping[KernelSpec, Binary]) -> bool:
+        """Whether loading these would unload another build of one of them."""
+        return any(spec in self._kernels and self._kernels[spec][0].key != b.key for spec, b in binaries.items())
+
+    def layout(self, spec: KernelSpec) -> Struct:
+        """The arguments that the loaded binary takes."""
+        return self._kernels[spec][0].arguments
 
     def release_scratch(self, keep_current: bool = False) -> None:
         """Plans that were bound before must not run again."""

@@ -1,0 +1,209 @@
+"""NumPy, PyTorch and CuPy arrays behind one interface. PyTorch and CuPy are used only if the caller imported them."""
+
+import math
+import sys
+from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import cache, partial
+from operator import attrgetter
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from tuner.model.dtypes import DataType
+from tuner.model.errors import InputError
+
+# The three libraries spell their types alike.
+_BY_NAME = {t.numpy: t for t in DataType if t.numpy and t.bits >= 8 and t is not DataType.XF32}
+
+
+@dataclass(frozen=True)
+class View:
+    """An array but for its address. Strides count elements."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: DataType
+    device: int | None  # None for the host's memory
+    conjugate: bool = False
+    writable: bool = True
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def contiguous(self) -> bool:
+        packed = packed_strides(self.shape)
+        return all(n <= 1 or have == want for n, have, want in zip(self.shape, self.strides, packed, strict=True))
+
+
+def packed_strides(shape: tuple[int, ...], column_major: bool = False) -> tuple[int, ...]:
+    strides = [math.prod(max(extent, 1) for extent in shape[axis + 1 :]) for axis in range(len(shape))]
+    if column_major:
+        strides[-2:] = 1, max(shape[-2], 1)
+    return tuple(strides)
+
+
+def data_type(dtype: Any, what: str) -> DataType:
+    """Of a NumPy, CuPy or PyTorch type, or of its name."""
+    name = getattr(dtype, "__name__", None) or str(dtype).removeprefix("torch.")
+    if name not in _BY_NAME:
+        raise InputError(f"{what} has the type {name}, which no kernel takes")
+    return _BY_NAME[name]
+
+
+def numpy_type(dtype: DataType) -> Any:
+    return np.dtype(getattr(ml_dtypes, str(dtype.numpy), dtype.numpy))
+
+
+class Framework:
+    """NumPy, and the interface of the others. Attributes that are callables are on the path of every call."""
+
+    name = "NumPy"
+    array_type: type = np.ndarray
+    pointer: Callable[[Any], int] = attrgetter("ctypes.data")
+    keeps_captured_memory = False  # whether memory taken during a graph's capture stays the graph's
+
+    def __init__(self) -> None:
+        self.needs_gradients: Callable[[], bool] = bool
+
+    @staticmethod
+    def signature(array: Any) -> Hashable:
+        """Equal for arrays with equal views, and quick."""
+        return type(array), array.shape, array.strides, array.dtype, array.flags.writeable, array.flags.aligned
+
+    def _strided(self, array: Any, what: str, device: int | None, writable: bool = True) -> View:
+        size = array.dtype.itemsize
+        dtype = data_type(array.dtype, what)
+        if self.pointer(array) % min(size, 8) or any(stride % size for stride in array.strides):
+            raise InputError(f"{what} is not aligned to its elements")
+        return View(array.shape, tuple(stride // size for stride in array.strides), dtype, device, writable=writable)
+
+    def view(self, array: Any, what: str) -> View:
+        return self._strided(array, what, None, array.flags.writeable)
+
+    def maker(self, view: View) -> Callable[[], Any]:
+        """Makes uninitialised arrays that are packed in `view`'s order."""
+        return _maker(np, view)
+
+    def stream(self, device: int | None) -> Callable[[], int | None]:
+        """Gives the caller's current stream."""
+        return type(None)
+
+    def capturing(self) -> bool:
+        return False
+
+    def on(self, device: int | None) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def bytes(self, size: int, device: int | None, zeroed: bool = False) -> Any:
+        return np.zeros(size, np.int8)
+
+
+def _maker(module: Any, view: View) -> Callable[[], Any]:
+    shape, dtype = view.shape, numpy_type(view.dtype)
+    if view.contiguous:
+        return partial(module.empty, shape, dtype)
+    return lambda: module.empty((*shape[:-2], shape[-1], shape[-2]), dtype).swapaxes(-1, -2)
+
+
+class _CuPy(Framework):
+    name = "CuPy"
+    pointer = attrgetter("data.ptr")
+
+    def __init__(self, cupy: Any) -> None:
+        super().__init__()
+        self._cupy, self.array_type = cupy, cupy.ndarray
+
+    @staticmethod
+    def signature(array: Any) -> Hashable:
+        return array.shape, array.strides, array.dtype, array.data.device_id
+
+    def view(self, array: Any, what: str) -> View:
+        return self._strided(array, what, array.device.id)
+
+    def maker(self, view: View) -> Callable[[], Any]:
+        make, device = _maker(self._cupy, view), self._cupy.cuda.Device(view.device)
+
+        def make_there() -> Any:
+            with device:
+                return make()
+
+        return make_there
+
+    def stream(self, device: int | None) -> Callable[[], int | None]:
+        current = self._cupy.cuda.get_current_stream
+        return lambda: int(current(device).ptr)
+
+    def capturing(self) -> bool:
+        stream = self._cupy.cuda.get_current_stream()
+        return bool(stream.ptr and stream.is_capturing())
+
+    def on(self, device: int | None) -> AbstractContextManager[object]:
+        context: AbstractContextManager[object] = self._cupy.cuda.Device(device)
+        return context
+
+    def bytes(self, size: int, device: int | None, zeroed: bool = False) -> Any:
+        return (self._cupy.zeros if zeroed else self._cupy.empty)(size, np.int8)
+
+
+class _Torch(Framework):
+    name = "PyTorch"
+    keeps_captured_memory = True
+
+    def __init__(self, torch: Any) -> None:
+        self._torch, self.array_type = torch, torch.Tensor
+        self.pointer, self.needs_gradients = torch.Tensor.data_ptr, torch.is_grad_enabled
+
+    @staticmethod
+    def signature(array: Any) -> Hashable:
+        return array.shape, array.stride(), array.dtype, array.device, array.requires_grad, array.is_conj()
+
+    def _device(self, index: int | None) -> Any:
+        return self._torch.device("cpu") if index is None else self._torch.device("cuda", index)
+
+    def view(self, array: Any, what: str) -> View:
+        if array.layout != self._torch.strided or array.device.type not in ("cpu", "cuda") or array.is_neg():
+            raise InputError(f"{what} is not a plain dense tensor ({array.layout} on {array.device})")
+        if array.requires_grad and self.needs_gradients():
+            raise InputError(f"{what} requires a gradient, and matmul has none; call it under torch.no_grad()")
+        device = array.device.index if array.is_cuda else None
+        return View(tuple(array.shape), array.stride(), data_type(array.dtype, what), device, array.is_conj())
+
+    def maker(self, view: View) -> Callable[[], Any]:
+        dtype, device = getattr(self._torch, str(view.dtype.numpy)), self._device(view.device)
+        return partial(self._torch.empty_strided, view.shape, view.strides, dtype=dtype, device=device)
+
+    def stream(self, device: int | None) -> Callable[[], int | None]:
+        if device is None:
+            return super().stream(device)
+        # The public call builds a Stream object, which costs as much as the rest of a matmul call.
+        raw = getattr(self._torch._C, "_cuda_getCurrentRawStream", None)
+        return partial(raw, device) if raw else lambda: int(self._torch.cuda.current_stream(device).cuda_stream)
+
+    def capturing(self) -> bool:
+        return bool(self._torch.cuda.is_current_stream_capturing())
+
+    def on(self, device: int | None) -> AbstractContextManager[object]:
+        context: AbstractContextManager[object] = nullcontext() if device is None else self._torch.cuda.device(device)
+        return context
+
+    def bytes(self, size: int, device: int | None, zeroed: bool = False) -> Any:
+        make = self._torch.zeros if zeroed else self._torch.empty
+        return make(size, dtype=self._torch.int8, device=self._device(device))
+
+
+@cache
+def _framework(module: str) -> Framework:
+    return Framework() if module == "numpy" else {"torch": _Torch, "cupy": _CuPy}[module](sys.modules[module])
+
+
+@cache
+def framework_of(array_type: type) -> Framework:
+    for module in ("numpy", "torch", "cupy"):
+        if module in sys.modules and issubclass(array_type, _framework(module).array_type):
+            return _framework(module)
+    raise InputError(f"a NumPy, PyTorch or CuPy array is needed, not a {array_type.__name__}")

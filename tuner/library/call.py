@@ -1,0 +1,112 @@
+"""One kind of call, made ready: everything but the addresses and the scalars is settled."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tuner.devices.protocol import Device
+from tuner.library.arrays import Framework
+from tuner.library.catalog import Pick
+from tuner.library.readings import ARRAYS, Reading
+from tuner.library.scratch import Scratch
+from tuner.logic.manifest import Package
+from tuner.model.errors import InputError
+from tuner.model.problem import Scalars
+from tuner.model.tensors import tensors_of
+from tuner.runtime.executor import Executor
+from tuner.runtime.patching import PatchedPlan
+from tuner.runtime.plan import FLAGS, WORKSPACE
+
+ScalarValues = tuple[complex, complex | None, Sequence[float], int]  # alpha, beta, activation arguments, seed
+OUT = ARRAYS.index("out")
+
+
+@dataclass
+class Runtime:
+    """What a library's calls share."""
+
+    package: Package
+    device: Device
+    index: int | None  # None for the host
+    scratch: Scratch
+    executors: list[Executor]
+
+    def activate(self) -> None:
+        """A GPU's context is a fact of each thread."""
+        getattr(self.device, "activate", bool)()
+
+    def executor_with(self, pick: Pick) -> Executor:
+        """Merged campaigns may hold two builds of one spec, and an executor holds one."""
+        binaries = {spec: self.package.binary(kernel) for spec, kernel in pick.kernels.items()}
+        executor = next((one for one in self.executors if not one.conflicts_with(binaries)), None)
+        if executor is None:
+            self.executors.append(executor := Executor(self.device))
+        executor.load(binaries)
+        return executor
+
+
+class Call:
+    def __init__(self, runtime: Runtime, framework: Framework, reading: Reading, pick: Pick) -> None:
+        self._runtime, self._framework, self._reading, self._plan = runtime, framework, reading, pick.plan
+        self._executor = runtime.executor_with(pick)
+        self._patched: PatchedPlan | None = None
+        self._scalars: ScalarValues | None = None
+        self._stream = framework.stream(runtime.index)
+        self._needs_scratch = bool(pick.plan.workspace_bytes or pick.plan.flag_bytes)
+        self._scratch_of: dict[int | None, tuple[int, int]] = {}
+        self.make_result = framework.maker(reading.result)
+
+        tensors, arrays = tensors_of(reading.problem), dict(reading.arrays)
+        if "c" in tensors:
+            arrays.setdefault("c", "out")  # beta is 0, so it is never read
+        self.places = [ARRAYS.index(name) for name in arrays.values()]
+        self.result_at, self.does_work = self.places.index(OUT), bool(reading.problem.flops)
+        self.aligned = [at for at, name in enumerate(arrays) if tensors[name].count > 1]
+        self.low_bits = pick.plan.alignment - 1
+        left_out = {name: tensor for name, tensor in tensors.items() if name not in arrays}
+        capturing = runtime.index is not None and framework.capturing()
+        self._constants = [
+            runtime.scratch.constant(name * t.output, t.dtype, int(name.startswith("scale")), t.count, capturing)
+            for name, t in left_out.items()
+        ]
+        self._names = [*arrays, *left_out, *(WORKSPACE, FLAGS) * self._needs_scratch]
+
+    def _checked(self, values: ScalarValues) -> Scalars:
+        alpha, beta, arguments, seed = values
+        kind, has_c = self._reading.problem.type, "c" in self._reading.arrays
+        if beta and not has_c:
+            raise InputError("beta is not 0, so c is needed")
+        try:
+            first, second = (*map(float, arguments), Scalars.activation_a, Scalars.activation_b)[:2]
+            scalars = Scalars(complex(alpha), complex(has_c if beta is None else beta), first, second, seed % (1 << 32))
+        except (TypeError, ValueError):
+            raise InputError("alpha, beta, activation_args and seed must be plain numbers") from None
+        for value in (scalars.alpha, scalars.beta):
+            whole = value.real.is_integer() and abs(value.real) < 1 << 31
+            if (value.imag and not kind.scalar.is_complex) or (kind.scalar.is_integer and not whole):
+                raise InputError(f"alpha and beta must be {kind.scalar} values, and one is {value:g}")
+        return scalars
+
+    def _scratch(self, stream: int | None) -> tuple[tuple[int, int], Any]:
+        runtime, sizes = self._runtime, (self._plan.workspace_bytes, self._plan.flag_bytes)
+        if stream and self._framework.capturing():  # the default stream cannot be captured
+            return runtime.scratch.for_capture(self._framework, runtime.index, *sizes)
+        found = self._scratch_of.get(stream)
+        if found is None:
+            found = runtime.scratch.for_stream(stream, *sizes)
+            if stream != Scratch.PER_THREAD_STREAM:
+                self._scratch_of[stream] = found
+        return found, None
+
+    def launch(self, addresses: list[int], scalars: ScalarValues) -> None:
+        """`addresses` are of the arrays at `places`."""
+        stream, addresses = self._stream(), addresses + self._constants
+        if self._needs_scratch:
+            scratch, _held_until_launched = self._scratch(stream)
+            addresses += scratch
+        if self._patched is None:
+            self._patched = PatchedPlan(self._executor, self._plan, self._names, addresses)
+        if scalars != self._scalars:
+            self._patched.set_scalars(self._checked(scalars))
+            self._scalars = scalars
+        self._patched(addresses, stream)

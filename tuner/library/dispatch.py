@@ -1,0 +1,79 @@
+"""From a call's arrays to a problem type and a kernel."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from tuner.library.catalog import Catalog, Pick
+from tuner.library.readings import Mismatch, Reading, Request, layout_words, readings
+from tuner.logic.manifest import Manifest, Shelf
+from tuner.model.dtypes import DataType
+from tuner.model.errors import InputError
+from tuner.model.names import problem_type_name
+from tuner.model.problem import ProblemType
+from tuner.model.targets import Target
+
+ANY_ALIGNMENT = 1 << 12
+_MISMATCHES_SHOWN = 4
+
+
+def _precision_given_up(kind: ProblemType) -> int:
+    narrower = sum(not o.multiplier.holds(o.storage) for o in (kind.a, kind.b))
+    return narrower + kind.fast_accumulation + kind.stochastic_rounding
+
+
+def _most_precise(found: Sequence[Reading]) -> list[Reading]:
+    """So that a call's precision does not depend on which sizes were tuned."""
+    least = min(_precision_given_up(reading.problem.type) for reading in found)
+    return [reading for reading in found if _precision_given_up(reading.problem.type) == least]
+
+
+class Dispatcher:
+    def __init__(self, manifest: Manifest, target: Target) -> None:
+        shelves: dict[ProblemType, list[Shelf]] = defaultdict(list)
+        for shelf in manifest.shelves:
+            shelves[shelf.type].append(shelf)
+        self.catalogs = {kind: Catalog(own, target) for kind, own in shelves.items()}
+
+    def result_type(self, a: DataType, b: DataType) -> DataType:
+        """The only one that the library has for these operands, or else `a`'s."""
+        dests = {kind.dest for kind in self.catalogs if {kind.a.storage, kind.b.storage} == {a, b}}
+        if len(dests) > 1 and a not in dests:
+            raise InputError(f"the result could be {' or '.join(sorted(map(str, dests)))}; give out_dtype or out")
+        return dests.pop() if len(dests) == 1 else a
+
+    def _refusals(self, mismatches: dict[ProblemType, Mismatch]) -> Iterator[str]:
+        closest = sorted(mismatches.items(), key=lambda item: -item[1].progress)
+        for kind, mismatch in closest[:_MISMATCHES_SHOWN]:
+            yield f"{problem_type_name(kind)} ({layout_words(kind)}): {mismatch}"
+
+    def readings(self, request: Request) -> list[Reading]:
+        """In order of preference."""
+        request.check()
+        if request.dest is None:
+            request = replace(request, dest=self.result_type(request.views["a"].dtype, request.views["b"].dtype))
+        found, mismatches = [], dict[ProblemType, Mismatch]()
+        for kind in self.catalogs:
+            for reading in readings(kind, request):
+                if isinstance(reading, Reading):
+                    found.append(reading)
+                elif kind not in mismatches or reading.progress > mismatches[kind].progress:
+                    mismatches[kind] = reading
+        if not found:
+            a, b = request.views["a"], request.views["b"]
+            head = (
+                f"no problem type of this library takes a: {a.dtype} {a.shape} with strides {a.strides}, "
+                f"b: {b.dtype} {b.shape} with strides {b.strides}, and nothing is copied to make one fit"
+            )
+            raise InputError("\n  ".join([head, *self._refusals(mismatches)]))
+        return sorted(_most_precise(found), key=lambda reading: (not reading.result.contiguous, reading.unused))
+
+    def choose(self, request: Request, alignment: int = ANY_ALIGNMENT) -> tuple[Reading, Pick]:
+        found = self.readings(request)
+        for way in (Catalog.exact, Catalog.estimated, Catalog.fallback):
+            for reading in found:
+                if pick := way(self.catalogs[reading.problem.type], reading.problem, alignment):
+                    return reading, pick
+        problem = found[0].problem
+        reason = self.catalogs[problem.type].passed_over or "its campaign left none for this problem type"
+        raise InputError(f"no kernel of this library takes {list(problem.size.mnbk)}: {reason}")
