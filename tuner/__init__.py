@@ -11,7 +11,12 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["Library", "Results", "TunerError", "run"]
 
-_HOMES = {"Library": "tuner.library.api", "Results": "tuner.campaign.api", "run": "tuner.campaign.api", "TunerError": "tuner.model.errors"}
+_HOMES = {
+    "Library": "tuner.library.api",
+    "Results": "tuner.campaign.api",
+    "run": "tuner.campaign.api",
+    "TunerError": "tuner.model.errors",
+}
 
 
 def __getattr__(name: str) -> Any:

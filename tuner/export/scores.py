@@ -43,7 +43,7 @@ class GroupScores:
         return names
 
     def _time_us(self, found: Measurement) -> float | None:
-        return (self.flushed and getattr(found, "flushed_us", None)) or found.time_us
+        return (self.flushed and found.flushed_us) or found.time_us
 
     def score(self, result: ProblemResult, number: int) -> float:
         found = result.measurements[number]

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
@@ -71,7 +71,7 @@ class Framework:
         self.needs_gradients: Callable[[], bool] = bool
 
     @staticmethod
-    def signature(array: Any) -> Hashable:
+    def signature(array: Any) -> tuple[object, ...]:
         """Equal for arrays with equal views, and quick."""
         return type(array), array.shape, array.strides, array.dtype, array.flags.writeable, array.flags.aligned
 
@@ -119,7 +119,7 @@ class _CuPy(Framework):
         self._cupy, self.array_type = cupy, cupy.ndarray
 
     @staticmethod
-    def signature(array: Any) -> Hashable:
+    def signature(array: Any) -> tuple[object, ...]:
         return array.shape, array.strides, array.dtype, array.data.device_id
 
     def view(self, array: Any, what: str) -> View:
@@ -159,7 +159,7 @@ class _Torch(Framework):
         self.pointer, self.needs_gradients = torch.Tensor.data_ptr, torch.is_grad_enabled
 
     @staticmethod
-    def signature(array: Any) -> Hashable:
+    def signature(array: Any) -> tuple[object, ...]:
         return array.shape, array.stride(), array.dtype, array.device, array.requires_grad, array.is_conj()
 
     def _device(self, index: int | None) -> Any:
@@ -201,9 +201,11 @@ def _framework(module: str) -> Framework:
     return Framework() if module == "numpy" else {"torch": _Torch, "cupy": _CuPy}[module](sys.modules[module])
 
 
-@cache
-def framework_of(array_type: type) -> Framework:
+def _framework_of(array_type: type) -> Framework:
     for module in ("numpy", "torch", "cupy"):
         if module in sys.modules and issubclass(array_type, _framework(module).array_type):
             return _framework(module)
     raise InputError(f"a NumPy, PyTorch or CuPy array is needed, not a {array_type.__name__}")
+
+
+framework_of: Callable[[type], Framework] = cache(_framework_of)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any
 
 from tuner.devices.protocol import Device
@@ -76,11 +77,10 @@ class Call:
         kind, has_c = self._reading.problem.type, "c" in self._reading.arrays
         if beta and not has_c:
             raise InputError("beta is not 0, so c is needed")
-        try:
-            first, second = (*map(float, arguments), Scalars.activation_a, Scalars.activation_b)[:2]
-            scalars = Scalars(complex(alpha), complex(has_c if beta is None else beta), first, second, seed % (1 << 32))
-        except (TypeError, ValueError):
-            raise InputError("alpha, beta, activation_args and seed must be plain numbers") from None
+        if not all(isinstance(value, Number) for value in (alpha, beta or 0, *arguments)) or type(seed) is not int:
+            raise InputError("alpha, beta, activation_args and seed must be plain numbers")
+        first, second = (*map(float, arguments), Scalars.activation_a, Scalars.activation_b)[:2]
+        scalars = Scalars(complex(alpha), complex(has_c if beta is None else beta), first, second, seed % (1 << 32))
         for value in (scalars.alpha, scalars.beta):
             whole = value.real.is_integer() and abs(value.real) < 1 << 31
             if (value.imag and not kind.scalar.is_complex) or (kind.scalar.is_integer and not whole):

@@ -71,7 +71,9 @@ class Catalog:
         self._errors: dict[int, list[float | None]] = {}
         self.passed_over = ""  # why the latest kernel that was turned down did not take its problem
 
-    def _pick(self, choice: Choice, candidate: Candidate, shelf: Shelf, problem: Problem, alignment: int) -> Pick | None:
+    def _pick(
+        self, choice: Choice, candidate: Candidate, shelf: Shelf, problem: Problem, alignment: int
+    ) -> Pick | None:
         try:
             plan = make_plan(candidate, problem, self._target, shelf.limits)
             if plan.alignment > alignment:

@@ -6,6 +6,7 @@ A row-major result is the column-major product of the transposes, so `b` is then
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from tuner.library.arrays import View, packed_strides
 from tuner.model.activations import Activation
@@ -93,7 +94,7 @@ class _Matrix:
 def _one_axis(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, int] | None:
     """Several axes as one extent and stride, if they are evenly spaced."""
     axes = [(extent, stride) for extent, stride in zip(shape, strides, strict=True) if extent != 1]
-    even = all(outer == extent * stride for (_, outer), (extent, stride) in zip(axes, axes[1:], strict=False))
+    even = all(outer == extent * stride for (_, outer), (extent, stride) in pairwise(axes))
     return (math.prod(shape), axes[-1][1] if axes else 0) if even or not math.prod(shape) else None
 
 
@@ -217,5 +218,7 @@ def readings(kind: ProblemType, request: Request) -> Iterator[Reading | Mismatch
 
 def layout_words(kind: ProblemType) -> str:
     """What the type takes where the result is row-major."""
-    a, b = ("row-major" if row_major else "column-major" for row_major in (kind.b.k_contiguous, not kind.a.k_contiguous))
+    a, b = (
+        "row-major" if row_major else "column-major" for row_major in (kind.b.k_contiguous, not kind.a.k_contiguous)
+    )
     return f"{a} {kind.b.storage} @ {b} {kind.a.storage} -> {kind.dest}"

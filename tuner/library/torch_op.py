@@ -6,9 +6,9 @@ from typing import Any
 import torch
 
 from tuner.library.api import Library
-from tuner.library.arrays import View, data_type, packed_strides
+from tuner.library.arrays import data_type
 from tuner.library.call import OUT, ScalarValues
-from tuner.library.readings import ARRAYS, Request
+from tuner.library.readings import ARRAYS
 from tuner.model.errors import InputError
 
 _INPUTS = ARRAYS[:OUT] + ARRAYS[OUT + 1 : -2]
@@ -54,5 +54,7 @@ def traced_matmul(name: str, arrays: Sequence[Any], scalars: ScalarValues, activ
         raise InputError("an argument requires a gradient, and matmul has none; call it under torch.no_grad()")
     alpha, beta, activation_args, seed = scalars
     dtype = dtype if out is None else out.dtype
-    result = torch.ops.gemm_tuner.matmul(name, a, b, *others, alpha, beta, list(activation_args), seed, activation, dtype)
+    result = torch.ops.gemm_tuner.matmul(
+        name, a, b, *others, alpha, beta, list(activation_args), seed, activation, dtype
+    )
     return result if out is None else out.copy_(result)
