@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tuner.export.package import Binaries
+from tuner.export.package import Binaries, main_loop
 from tuner.export.scores import GroupScores
 from tuner.export.solutions import SolutionWriter, size_numbers
 from tuner.files import file_name
@@ -12,30 +12,29 @@ from tuner.logic.records import TENSILE_VERSION, Entry, Logic, LogicSolution, Or
 from tuner.model.candidate import Candidate
 from tuner.model.canonical import digest, to_json
 from tuner.model.names import problem_type_name
+from tuner.model.problem import Problem
 from tuner.store.records import CampaignResult
 
 
-def _best_by_size(pool: Sequence[GroupScores]) -> dict[tuple[int, ...], tuple[float, Candidate]]:
+def _best_by_size(pool: Sequence[GroupScores]) -> dict[tuple[int, ...], tuple[float, Candidate, Problem]]:
     """Over every group, bias type and activation, as Tensile pools them."""
-    best: dict[tuple[int, ...], tuple[float, Candidate]] = {}
+    best: dict[tuple[int, ...], tuple[float, Candidate, Problem]] = {}
     for scores in pool:
         for result in scores.group.problems:
             if (number := scores.winner(result)) is not None:
-                size, found = (
-                    size_numbers(result.problem),
-                    (scores.score(result, number), scores.group.candidates[number]),
-                )
-                best[size] = max(best.get(size, found), found, key=lambda pair: pair[0])
+                size = size_numbers(result.problem)
+                found = (scores.score(result, number), scores.group.candidates[number], result.problem)
+                best[size] = max(best.get(size, found), found, key=lambda one: one[0])
     return dict(sorted(best.items()))
 
 
 def _logic(campaign: CampaignResult, pool: Sequence[GroupScores], binary: Binaries) -> Logic:
     kind, target, outputs = pool[0].group.type, campaign.target, campaign.settings.outputs
     writer, best = SolutionWriter(kind, target, pool[0].unit, campaign.device), _best_by_size(pool)
-    positions = {candidate: at for at, candidate in enumerate(dict.fromkeys(pair[1] for pair in best.values()))}
-    solutions = []
+    won = {candidate: problem for _, candidate, problem in best.values()}
+    positions, solutions = {candidate: at for at, candidate in enumerate(won)}, []
     for candidate, position in positions.items():
-        measured = binary(candidate.spec)
+        measured = binary(main_loop(candidate, won[candidate], campaign))
         keys = writer.keys(candidate, position, Kernel=measured.key if measured else "", Record=to_json(candidate))
         solutions.append(LogicSolution.of(keys, Origin("", "")))
     # The config's PCI ids describe this device only if its architecture does.
@@ -49,7 +48,7 @@ def _logic(campaign: CampaignResult, pool: Sequence[GroupScores], binary: Binari
         problem_type_keys(kind),
         tuple(solutions),
         [2, 3, 0, 1] if kind.batched else [2, 0, 1],
-        tuple(Entry(size, positions[candidate], score) for size, (score, candidate) in best.items()),
+        tuple(Entry(size, positions[candidate], score) for size, (score, candidate, _) in best.items()),
         "CUEfficiency" if outputs.per_compute_unit else "DeviceEfficiency",
         outputs.library_type,
     )

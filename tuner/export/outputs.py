@@ -6,7 +6,7 @@ from pathlib import Path
 from tuner.codegen.render import render
 from tuner.export.folder import CLIENT, DATA, LOGIC, PROBLEMS, WINNERS, fill_folder
 from tuner.export.logic import logics_of
-from tuner.export.package import package_of
+from tuner.export.package import main_loop, package_of
 from tuner.export.scores import GroupScores
 from tuner.export.solutions import SolutionWriter, solutions_head, solutions_text
 from tuner.export.winners import winners_csv
@@ -27,8 +27,8 @@ def _group_files(scores: GroupScores) -> dict[str, str]:
     copy = group.name + "_CSVWinner" * campaign.settings.outputs.export_winner
     stems = (f"{PROBLEMS}/{group.name}/Data/00_Final", f"{DATA}/{copy}")
     files = {f"{stem}.{suffix}": content for stem in stems for suffix, content in contents.items()}
-    winners = {group.candidates[n].spec for result in group.problems if (n := result.standing.winner) is not None}
-    for spec in winners:
+    won = ((result.standing.winner, result.problem) for result in group.problems)
+    for spec in {main_loop(group.candidates[n], problem, campaign) for n, problem in won if n is not None}:
         name = f"{PROBLEMS}/{group.name}/00_Final/source/{spec.symbol}_{digest(spec)[:8]}.cpp"
         files[name] = render(spec, campaign.target)
     return files

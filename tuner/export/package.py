@@ -12,7 +12,7 @@ from tuner.model.canonical import digest
 from tuner.model.launch import Binary
 from tuner.model.measurement import Status
 from tuner.model.problem import Problem, Size
-from tuner.model.specs.base import KernelSpec
+from tuner.model.specs.base import GemmSpec, KernelSpec
 from tuner.runtime.plan import Inapplicable
 from tuner.runtime.planner import make_plan
 from tuner.store.records import CampaignResult, GroupResult, ProblemResult
@@ -26,14 +26,30 @@ def _times(result: ProblemResult) -> dict[int, float]:
     return {n: m.time_us for n, m in result.measurements.items() if m.status is Status.OK and m.time_us}
 
 
-def _worth_keeping(group: GroupResult, binary: Binaries) -> list[int]:
+def main_loop(candidate: Candidate, problem: Problem, campaign: CampaignResult) -> KernelSpec:
+    """The kernel that ran. A planner may swap a candidate's for a twin that suits the size."""
+    with suppress(Inapplicable):
+        for spec in make_plan(candidate, problem, campaign.target, campaign.settings.limits).kernels:
+            if isinstance(spec, GemmSpec):
+                return spec
+    return candidate.spec
+
+
+def _worth_keeping(group: GroupResult, campaign: CampaignResult, binary: Binaries) -> list[int]:
     """The winners, the fallback, and for each problem each kept kernel under its best launch values."""
+    finalists = {
+        group.candidates[number].spec
+        for result in group.problems
+        for number in result.standing.finals
+        if binary(main_loop(group.candidates[number], result.problem, campaign))
+    }
     kept = {result.standing.winner for result in group.problems} | {group.fallback}
     for result in group.problems:
         times = _times(result)
         slowest_first = sorted(times, key=times.__getitem__, reverse=True)
-        kept |= {*{group.candidates[number].spec: number for number in slowest_first}.values()}
-    return sorted(number for number in kept if number is not None and binary(group.candidates[number].spec))
+        fastest = {group.candidates[number].spec: number for number in slowest_first}
+        kept |= {number for spec, number in fastest.items() if spec in finalists or binary(spec)}
+    return sorted(number for number in kept if number is not None)
 
 
 def _specs(candidate: Candidate, group: GroupResult, campaign: CampaignResult) -> Iterator[KernelSpec]:
@@ -47,7 +63,7 @@ def _specs(candidate: Candidate, group: GroupResult, campaign: CampaignResult) -
 
 
 def _shelf(group: GroupResult, campaign: CampaignResult, binary: Binaries, keep: Callable[[Binary], Kernel]) -> Shelf:
-    places = {number: place for place, number in enumerate(_worth_keeping(group, binary))}
+    places = {number: place for place, number in enumerate(_worth_keeping(group, campaign, binary))}
     solutions = tuple(group.candidates[number] for number in places)
     one_of_each = {(c.spec, c.launch.splits > 1, c.launch.stream_k, c.launch.multiples): c for c in solutions}
     specs = dict.fromkeys(spec for one in one_of_each.values() for spec in _specs(one, group, campaign))

@@ -99,7 +99,7 @@ class _Assembler:
         solutions = tuple(candidate for _, candidate, _ in own)
         places, kind = {position: place for place, (position, _, _) in enumerate(own)}, solutions[0].spec.type
         tuned = []
-        specs: list[KernelSpec] = [candidate.spec for candidate in solutions]
+        specs: list[KernelSpec] = []
         for entry in logic.table:
             if (place := places.get(entry.solution)) is not None and entry.score > 0:
                 problem = Problem(kind, Size(*extents(entry.size), *entry.size[-4:] * (len(entry.size) > 4)))
@@ -108,8 +108,9 @@ class _Assembler:
                     specs += make_plan(solutions[place], problem, self.target, _NO_LIMITS).kernels
         self.look_beside(path)
         self.build(specs)
+        at_hand = {kernel.key for kernel in self.kernels.values()}
         for _, candidate, key in own:
-            if self.kernels[digest(candidate.spec)].key != key:
+            if key not in at_hand:
                 raise InputError(
                     f"{path}: this release and compiler do not build the {candidate.short_name} that was measured; "
                     "load its run folder, which holds the binary"
