@@ -12,7 +12,10 @@ import tuner
 from tuner import Library, TunerError
 from tuner.cli.app import run_command
 
-A, B = np.arange(40 * 64, dtype=np.float32).reshape(40, 64) % 7, (np.arange(48 * 64, dtype=np.float32) % 5).reshape(48, 64).T
+A, B = (
+    np.arange(40 * 64, dtype=np.float32).reshape(40, 64) % 7,
+    (np.arange(48 * 64, dtype=np.float32) % 5).reshape(48, 64).T,
+)
 
 
 @pytest.fixture

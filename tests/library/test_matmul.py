@@ -45,10 +45,10 @@ def test_a_size_tuned_with_and_without_bias_gives_each_its_own_winner(library):
 
 def test_a_size_between_tuned_ones_gets_a_kernel_that_is_valid_for_it_and_a_reason(library):
     x, w = normal(1419, 64), normal(24, 64)
-    assert "AFEM16" in library.explain(x[:1024], w.T).solution
+    assert "AF1EM16" in library.explain(x[:1024], w.T).solution
     choice = library.explain(x, w.T)
     assert (choice.match, choice.size) == ("estimated", (24, 1024, 1, 64))
-    assert "AFEM16" not in choice.solution
+    assert "AF1EM16" not in choice.solution
     assert "nearest tuned sizes" in choice.reason
     assert_close(library.matmul(x, w.T), x @ w.T)
 

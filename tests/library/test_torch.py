@@ -24,7 +24,7 @@ def test_a_gradient_is_never_dropped_silently(library):
 def test_tensors_with_no_plain_memory_are_refused(library):
     x = torch.randn(4, 8)
     for other in (x.to("meta"), x.to_sparse(), x.numpy()):
-        with pytest.raises(TunerError, match="^b "):
+        with pytest.raises(TunerError, match=r"^b "):
             library.matmul(x, other.T)
 
 

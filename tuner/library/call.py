@@ -70,7 +70,8 @@ class Call:
             runtime.scratch.constant(name * t.output, t.dtype, int(name.startswith("scale")), t.count, capturing)
             for name, t in left_out.items()
         ]
-        self._names = [*arrays, *left_out, *(WORKSPACE, FLAGS) * self._needs_scratch]
+        self._constants += [] if self._needs_scratch else [0, 0]
+        self._names = [*arrays, *left_out, WORKSPACE, FLAGS]
 
     def _checked(self, values: ScalarValues) -> Scalars:
         alpha, beta, arguments, seed = values
