@@ -35,7 +35,8 @@ class Contest:
         self.grounds, self.course, self.place, self.field, self._event = grounds, course, place, field, event
         self.problem, self.quota = course.group.problems[place[1]], course.quotas[place[1]]
         self.context = grounds.books.context(self.problem, grounds.books.flushes(place[0]))
-        self._strategy = STRATEGIES[course.strategy](field.pool, self.quota, grounds.search.seed)
+        seed = grounds.search.seed + (0 if course.in_step else place[1] << 32)
+        self._strategy = STRATEGIES[course.strategy](field.pool, self.quota, seed)
         self.timeout_s = grounds.timeout_s(self.problem)
         self.passed: dict[int, Measurement] = {}
         self.keys: dict[int, str] = {}  # of those that passed
@@ -48,7 +49,7 @@ class Contest:
         self._dry = set[bool]()  # the kinds of request that the strategy has nothing for
         self._best_us: float | None = None
         # Kernels that other problems brought are free, except where they would make a seeded order vary.
-        self._borrows = course.strategy == "model" or not self.quota
+        self._borrows = not (self.quota and (course.in_step or course.strategy == "random"))
         self._offered = 0
 
     @property

@@ -90,7 +90,8 @@ class Decider:
         standing = replace(standing, baseline=standing.baseline or self._baseline_failure)
         if not self._cut_short:
             key, by_key = self._outcome_key()
-            self._books.store.put_outcome(key, renumbered(standing, {row: n for n, row in enumerate(by_key)}))
+            outcome = replace(standing, partial=self.contest.course.learns and self._ran_out())
+            self._books.store.put_outcome(key, renumbered(outcome, {row: n for n, row in enumerate(by_key)}))
         self._close(standing)
 
     def _outcome_key(self) -> tuple[str, list[int]]:
@@ -115,6 +116,16 @@ class Decider:
         best = {row: timed[row] for row in finalists(timed, self._grounds.quiet, 1.0)} if timed else {}
         self._close(standing_of(best, None) if best else Standing())
 
+    def _ran_out(self) -> bool:
+        """The user's limit on kernels left some untried. A guided search's usual budget is not such a limit."""
+        contest = self.contest
+        bounded = bool(self._grounds.search.max_kernels) or contest.course.strategy == "exhaustive"
+        return (
+            bounded
+            and contest.quota is not None
+            and contest.quota <= contest.kernels_spent < len(contest.field.kernels)
+        )
+
     def _close(self, standing: Standing) -> None:
         contest, candidates = self.contest, self.contest.field.candidates
         contest.stop()
@@ -125,9 +136,7 @@ class Decider:
         split = [row for row in ranked if candidates[row].launch.splits > 1]
         for row in (*standing.finals, *split[:1]):
             self._books.keep(contest.plan(row).kernels)
-        bounded = self._grounds.search.max_kernels or contest.course.strategy == "exhaustive"
-        left = contest.quota is not None and contest.quota <= contest.kernels_spent < len(contest.field.kernels)
         numbers = {row: self._books.number(contest.place[0], candidates[row]) for row in standing.finals}
-        standing = replace(renumbered(standing, numbers), partial=self._cut_short or bool(bounded and left))
-        self._books.close_problem(contest.place, standing)
+        ended_early = standing.partial or self._cut_short or self._ran_out()
+        self._books.close_problem(contest.place, replace(renumbered(standing, numbers), partial=ended_early))
         self.searching, self.closed = False, True

@@ -47,10 +47,13 @@ def make_field(
     if not course.in_step:
         candidates, why_empty = _applicable(list(dict.fromkeys([*candidates, *guests])), problem, target, settings)
     estimates = [estimate_us(candidate, problem, target) for candidate in candidates]
-    if settings.prediction_threshold < 1:
-        count = max(1, math.ceil(settings.prediction_threshold * len(candidates)))
-        rows = sorted(sorted(range(len(candidates)), key=estimates.__getitem__)[:count])
-        candidates, estimates = [candidates[row] for row in rows], [estimates[row] for row in rows]
+    # The likely winners go first, so that losers stop early; but under a limit, problems in step need one order.
+    rows = sorted(range(len(candidates)), key=estimates.__getitem__)
+    if course.in_step and any(course.quotas):
+        rows.sort()
+    elif settings.prediction_threshold < 1:
+        rows = rows[: max(1, math.ceil(settings.prediction_threshold * len(rows)))]
+    candidates, estimates = [candidates[row] for row in rows], [estimates[row] for row in rows]
     kernels: dict[KernelSpec, int] = {}
     numbers = [kernels.setdefault(candidate.spec, len(kernels)) for candidate in candidates]
     traits = [traits_of(candidate) if course.learns else {} for candidate in candidates]

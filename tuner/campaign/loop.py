@@ -197,10 +197,10 @@ class Campaign:
         if grounds.search.time_limit_s or grounds.settings.prediction_threshold < 1:
             return
         for course in self._courses:
-            for candidate in course.survey.candidates if course.complete else ():
+            one_of_each = {candidate.spec: candidate for candidate in reversed(course.survey.candidates)}
+            for candidate in one_of_each.values() if course.complete and course.group.problems else ():
                 with suppress(Inapplicable):
-                    for problem in course.group.problems[:1]:
-                        yield grounds.plan(candidate, problem).kernels
+                    yield grounds.plan(candidate, course.group.problems[0]).kernels
         for course in self._courses:
             if not any(map(takes_any_size, course.survey.candidates)) and grounds.target.wgmma:
                 yield from ([plain.spec] for plain in list(plain_candidates(course.group.type, grounds.target))[:1])

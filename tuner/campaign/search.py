@@ -9,6 +9,7 @@ from tuner.space.grid import MOST_LISTED, Grid, Survey, explain_rejections, samp
 from tuner.space.search.strategies import LEARNING, STRATEGIES
 
 _USUAL_KERNELS = {"host": 12, "cuda": 48, "hip": 48}  # new ones for each problem, where nothing else ends a search
+_FEWEST_KERNELS = 4  # that make a search; where a limit leaves less, later problems choose among the earlier ones'
 _MOST_GUIDED = 8192  # a guided search draws this many permutations from a larger grid
 
 
@@ -94,7 +95,9 @@ def _course(group: Group, target: Target, search: Search, share: int | None) -> 
     each = search.kernels_per_problem or (None if search.limited else usual_quota(strategy, target))
     quotas = [each] * count
     if share is not None and count:
-        shares = _shares(share, count) if group.auto or strategy in LEARNING else [share] * count
+        searching = max(1, min(count, share // _FEWEST_KERNELS))
+        apart = group.auto or strategy in LEARNING
+        shares = _shares(share, searching) + [0] * (count - searching) if apart else [share] * count
         quotas = [min(part, each or part) for part in shares]
     return Course(group, strategy, found, tuple(quotas))
 

@@ -192,27 +192,31 @@ class Store:
         rows = self._rows("SELECT key, symbol, arguments, image FROM binaries WHERE spec = ?", to_json(spec))
         return next((Binary(key, name, self._parse(Struct, text), image) for key, name, text, image in rows), None)
 
-    def _problem(self, group: int, index: int, record: str, standing_text: str) -> ProblemResult:
+    def _problem(self, group: int, index: int, record: str, standing_text: str, finals: bool) -> ProblemResult:
         query = """SELECT e.candidate, measurement FROM entries e JOIN measurements USING (key)
                    WHERE grp = ? AND e.problem = ?"""
         measured = {number: self._parse(Measurement, text) for number, text in self._rows(query, group, index)}
         standing = self._parse(Standing, standing_text)
-        return ProblemResult(self._parse(Problem, record), measured | dict(standing.finals), standing)
+        return ProblemResult(self._parse(Problem, record), measured | dict(standing.finals if finals else {}), standing)
 
-    def _group(self, index: int, record: str) -> GroupResult:
+    def _group(self, index: int, record: str, finals: bool) -> GroupResult:
         candidates = self._rows("SELECT record FROM candidates WHERE grp = ? ORDER BY candidate", index)
         problems = self._rows("SELECT * FROM problems WHERE grp = ? ORDER BY problem", index)
         return replace(
             self._parse(GroupResult, record),
             candidates=tuple(self._parse(Candidate, text) for (text,) in candidates),
-            problems=tuple(self._problem(*row) for row in problems),
+            problems=tuple(
+                self._problem(index, number, text, standing, finals) for _, number, text, standing in problems
+            ),
         )
 
-    def read(self) -> CampaignResult:
+    def read(self, finals: bool = True) -> CampaignResult:
+        """Without `finals`, finalists too have their screening times."""
         with self._transaction() as db:
             db.execute("BEGIN")  # one snapshot, though a run may be writing
             head = self._rows("SELECT record FROM campaign")
             if not head:
                 raise StoreError(f"{self.path} holds no campaign")
-            groups = tuple(self._group(*row) for row in self._rows("SELECT grp, record FROM groups ORDER BY grp"))
+            rows = self._rows("SELECT grp, record FROM groups ORDER BY grp")
+            groups = tuple(self._group(index, record, finals) for index, record in rows)
             return replace(self._parse(CampaignResult, head[0][0]), groups=groups)

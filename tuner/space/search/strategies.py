@@ -11,8 +11,7 @@ from tuner.space.search.pool import Pool, Strategy
 
 
 def _exhaustive(pool: Pool, kernels: int | None, seed: int) -> Strategy:
-    """The likely winners go first, so that losers stop early. Under a limit, every problem takes the same kernels."""
-    return Ordered(pool, range(len(pool)) if kernels else np.argsort(pool.estimates, kind="stable").tolist())
+    return Ordered(pool, range(len(pool)))
 
 
 def _random(pool: Pool, kernels: int | None, seed: int) -> Strategy:

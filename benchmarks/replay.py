@@ -1,0 +1,94 @@
+"""Replays recorded grids through the search strategies, with no GPU: how far from the best is each one's pick?
+
+python -m benchmarks.replay [FOLDER] [--fitting]
+"""
+
+import argparse
+import csv
+import json
+import math
+import statistics
+from collections import deque
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from benchmarks.record_grids import FITTING, KIND
+from tuner.model.canonical import from_plain
+from tuner.model.problem import Problem, Size
+from tuner.model.solution import Solution
+from tuner.model.targets import Target
+from tuner.space.cost import estimate_us
+from tuner.space.families import resolve
+from tuner.space.search.pool import Pool, make_pool, traits_of
+from tuner.space.search.strategies import STRATEGIES
+
+RECORDING = Path(__file__).parent / "recordings"
+_SEEDS = {"model": 3, "evolve": 20, "random": 200}
+_AT_ONCE = 4  # kernels being compiled, so that each pick is made without the last three results
+
+
+def read_grids(folder: Path, fitting: bool = False) -> Iterator[tuple[str, Pool, list[float]]]:
+    """Each problem's name, pool and times."""
+    target = from_plain(Target, json.loads((folder / "grid.json").read_text())["target"])
+    with (folder / "grid.csv").open(newline="") as stream:
+        rows = list(csv.DictReader(stream))
+    sizes = [name for name in rows[0] if name[0].isdigit()]
+    values = [{name: json.loads(text) for name, text in row.items() if name not in sizes} for row in rows]
+    solutions = [Solution({name: tuple(v) if isinstance(v, list) else v for name, v in row.items()}) for row in values]
+    candidates = [resolve(solution, KIND, target) for solution in solutions]
+    for name in sizes:
+        m, n, batch, k = map(int, name.split("x"))
+        if ((m, n, batch, k) in FITTING) == fitting:
+            timed = {candidate: float(row[name]) for candidate, row in zip(candidates, rows, strict=True) if row[name]}
+            problem, numbers = Problem(KIND, Size(m, n, batch, k)), dict[object, int]()
+            kernels = [numbers.setdefault(candidate.spec, len(numbers)) for candidate in timed]
+            estimates = [estimate_us(candidate, problem, target) for candidate in timed]
+            yield name, make_pool(kernels, estimates, list(map(traits_of, timed))), list(timed.values())
+
+
+def replay(
+    name: str, pool: Pool, times: Sequence[float], kernels: int, seed: int, solutions: float = math.inf
+) -> float:
+    """How far behind the best it ends, with that many kernels built and at most that many solutions measured."""
+    strategy, compiling, tried, built = STRATEGIES[name](pool, kernels, seed), deque[int](), list[float](), 0
+
+    def measure(row: int) -> None:
+        strategy.tell(row, times[row])
+        tried.append(times[row])
+
+    while len(tried) < solutions:
+        while built < kernels and len(compiling) < _AT_ONCE and (row := strategy.ask(new_kernel=True)) is not None:
+            compiling.append(row)
+            built += 1
+        if busy := bool(compiling):
+            measure(compiling.popleft())
+        if len(tried) < solutions and (row := strategy.ask(new_kernel=False)) is not None:
+            measure(row)
+        elif not busy:
+            break
+    return min(tried) / min(times) - 1
+
+
+def shortfalls(name: str, pool: Pool, times: Sequence[float]) -> tuple[float, float]:
+    """After 16 kernels, and after a tenth of the grid's solutions; each the mean over seeds."""
+    tenth, seeds = len(pool) // 10, range(_SEEDS[name])
+    return (
+        statistics.mean(replay(name, pool, times, 16, seed) for seed in seeds),
+        statistics.mean(replay(name, pool, times, tenth, seed, tenth) for seed in seeds),
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, nargs="?", default=RECORDING)
+    parser.add_argument("--fitting", action="store_true", help="the problems that the search may be fitted to")
+    options, table = parser.parse_args(), []
+    print("problem,solutions," + ",".join(f"{name}_16_kernels,{name}_tenth" for name in _SEEDS))
+    for problem, pool, times in read_grids(options.folder, options.fitting):
+        table.append([behind for name in _SEEDS for behind in shortfalls(name, pool, times)])
+        print(f"{problem},{len(pool)}," + ",".join(f"{behind:.2%}" for behind in table[-1]))
+    print("mean,," + ",".join(f"{statistics.mean(column):.2%}" for column in zip(*table, strict=True)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,68 @@
+"""Kernels built, checked and timed a second, against Triton's autotuner; and measurements a second when cached.
+
+python -m benchmarks.tuning_rate
+"""
+
+import itertools
+import os
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.campaigns import config_of, fresh_run, plain_type
+from tuner.campaign.search import Search
+from tuner.devices.discovery import choose_target
+from tuner.model.dtypes import DataType
+from tuner.model.measurement import Status
+from tuner.store.records import CampaignResult
+
+_SIZE = 4096
+_TRITON_CONFIGS = tuple(itertools.product((64, 128), (128, 256), (32, 64), (3, 4)))  # M, N, K and stages
+
+
+def _passed(campaign: CampaignResult) -> list[int]:
+    return [n for n, found in campaign.groups[0].problems[0].measurements.items() if found.status is Status.OK]
+
+
+def triton_rate(cache: Path) -> float:
+    """Configs a second. One kernel is compiled first, so that Triton's own start is not counted against it."""
+    os.environ["TRITON_CACHE_DIR"] = str(cache)
+    import torch
+    import triton
+
+    from benchmarks.triton_gemm import gemm
+
+    a, b, d = (torch.randn(_SIZE, _SIZE, device="cuda", dtype=torch.bfloat16) for _ in range(3))
+    gemm[(_SIZE // 32) ** 2,](a, b, d, _SIZE, TILE_M=32, TILE_N=32, DEPTH=32)
+    torch.cuda.synchronize()
+    configs = [
+        triton.Config({"TILE_M": m, "TILE_N": n, "DEPTH": k}, num_stages=stages, num_warps=8 if m > 64 else 4)
+        for m, n, k, stages in _TRITON_CONFIGS
+    ]
+    tuned = triton.autotune(configs, key=["size"])(gemm)
+    started = time.perf_counter()
+    tuned[lambda meta: ((_SIZE // meta["TILE_M"]) * (_SIZE // meta["TILE_N"]),)](a, b, d, _SIZE)
+    torch.cuda.synchronize()
+    return len(configs) / (time.perf_counter() - started)
+
+
+def main() -> None:
+    choice, kind = choose_target("sm_90"), plain_type(DataType.BF16)
+    with tempfile.TemporaryDirectory() as scratch:
+        cache = Path(scratch, "kernels")
+        large = config_of(kind, [(_SIZE, _SIZE, 1, _SIZE)])
+        campaign, seconds = fresh_run(large, choice, Search(max_kernels=160), cache)
+        specs = {campaign.groups[0].candidates[number].spec for number in _passed(campaign)}
+        ours = sum(spec.tag == "hopper" for spec in specs) / seconds
+        print(f"{choice.model}, {os.cpu_count()} cores")
+        print(f"empty cache: {ours:.2f} hopper kernels a second ({len(_passed(campaign))} checks in {seconds:.1f} s)")
+        small, search = config_of(kind, [(1024, 1024, 1, 1024)]), Search("random", max_kernels=160)
+        fresh_run(small, choice, search, cache)
+        campaign, seconds = fresh_run(small, choice, search, cache)
+        print(f"warm cache: {len(_passed(campaign)) / seconds:.1f} checked measurements a second, for {seconds:.1f} s")
+        theirs = triton_rate(Path(scratch, "triton"))
+        print(f"Triton's autotuner: {theirs:.2f} kernels a second; ratio {ours / theirs:.1f}")
+
+
+if __name__ == "__main__":
+    main()
