@@ -50,7 +50,6 @@ class Timing:
     sleep_percent: int = 0
     skip_slow_ratio: float = 0.0
     rotating_bytes: int = 0
-    flush_instructions: bool = False
     host_clock: bool = False
 
 
