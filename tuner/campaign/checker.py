@@ -61,7 +61,7 @@ class Checker:
         if edit:
             spec, source = candidate.spec, edit(self.builder.source(candidate.spec))
             binaries[spec] = Binary(source, spec.symbol, spec.arguments, self.builder.compiler.compile(source))
-        fixture = self._fixture_for(problem, replace(settings, timing=Timing(timed=False)))
+        fixture = self.fixture_for(problem, settings)
         self._executor.load(binaries)
         try:
             verdict = fixture.check(partial(self._bind, fixture, plan), candidate.spec.short_sum)
@@ -71,7 +71,9 @@ class Checker:
         self._executor.release_scratch()  # so that the next plan's workspace has its exact size, and clean flags
         return verdict
 
-    def _fixture_for(self, problem: Problem, settings: Settings) -> Fixture:
+    def fixture_for(self, problem: Problem, settings: Settings) -> Fixture:
+        """The same one until another problem is asked for, so it holds the outputs of the last check."""
+        settings = replace(settings, timing=Timing(timed=False))
         if self._fixture and (self._fixture.problem, self._fixture.settings) != (problem, settings):
             self.close()
         self._fixture = self._fixture or Fixture(self._harness, problem, settings)

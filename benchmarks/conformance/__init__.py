@@ -1,0 +1,1 @@
+"""Seeded draws of problem types, solutions and sizes, each held against a reference written in plain NumPy."""

@@ -1,0 +1,81 @@
+"""python -m benchmarks.conformance [--target T] [--draws N] [--time-limit SECONDS]: exits 1 if any draw fails."""
+
+import argparse
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+
+from joblib import cpu_count
+
+from benchmarks.conformance.draws import Draw, draw
+from benchmarks.conformance.judge import Judge
+from tuner.campaign.checker import support_binaries
+from tuner.campaign.worker import Worker, WorkerLost
+from tuner.devices.discovery import choose_target
+from tuner.model.canonical import to_json
+from tuner.model.targets import Target
+
+_KERNEL_TIMEOUT_S = 60
+
+
+def _options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--target", default="auto", help="a gfx target that is not present is emulated")
+    parser.add_argument("--draws", type=int, default=2000, help="problems to check")
+    parser.add_argument("--per-kernel", type=int, default=5, help="problems drawn for each kernel")
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--largest", type=int, default=200, help="of M and N; K goes to twice this")
+    parser.add_argument("--time-limit", type=float, default=float("inf"), help="seconds after which no kernel starts")
+    parser.add_argument("--jobs", type=int, default=cpu_count())
+    return parser.parse_args()
+
+
+def _report(drawn: Draw, faults: list[str]) -> None:
+    failed = [(case, fault) for case, fault in zip(drawn.cases, faults, strict=True) if fault]
+    if failed:
+        (problem, settings), fault = failed[0]
+        what = f"{to_json(drawn.candidate.solution.values)}\n  {to_json(problem)}\n  {to_json(settings)}"
+        print(f"seed {drawn.seed}, {drawn.candidate.spec.tag}, {len(failed)} failed: {fault}\n  {what}", flush=True)
+
+
+def _work(
+    options: argparse.Namespace, target: Target, emulated: bool, seeds: Iterator[int], end: float
+) -> Counter[str]:
+    families = ("cpu",) if target.dialect == "host" else ("tiled", "hopper") if target.wgmma else ("tiled",)
+    counts: Counter[str] = Counter()
+    with closing(Worker(partial(Judge, target, emulated))) as worker:
+        while time.monotonic() < end and (seed := next(seeds, None)) is not None:
+            family = families[seed % len(families)]
+            drawn = draw(seed, target, family, options.per_kernel, options.largest)
+            try:
+                faults = worker.call("faults", drawn, timeout_s=_KERNEL_TIMEOUT_S)
+            except WorkerLost as lost:
+                faults = [str(lost)] * len(drawn.cases)
+            _report(drawn, faults)
+            counts += Counter({"kernels": 1, family: len(faults), "failed": sum(map(bool, faults))})
+    return counts
+
+
+def main() -> int:
+    options, start = _options(), time.monotonic()
+    emulated = options.target.startswith("gfx") and options.target != choose_target("auto").target.name
+    target = choose_target(options.target, need_device=not emulated).target
+    support_binaries(target, emulated)  # once, before each worker would
+    seeds = iter(range(options.first_seed, options.first_seed - (-options.draws // options.per_kernel)))
+    work = partial(_work, options, target, emulated, seeds, start + options.time_limit)
+    with ThreadPoolExecutor(options.jobs) as pool:
+        counts = sum((job.result() for job in [pool.submit(work) for _ in range(options.jobs)]), Counter[str]())
+    failed, kernels = counts.pop("failed", 0), counts.pop("kernels", 0)
+    by_family = ", ".join(f"{count} {family}" for family, count in sorted(counts.items()))
+    place = target.name + " (emulated)" * emulated
+    seconds = time.monotonic() - start
+    print(f"{place}: {counts.total()} draws ({by_family}) of {kernels} kernels in {seconds:.0f} s; {failed} failed")
+    return int(failed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,182 @@
+"""What is drawn. A seed gives one kernel, and any number of problems for it."""
+
+from dataclasses import dataclass, replace
+from random import Random
+
+from tuner.model.activations import Activation
+from tuner.model.candidate import Candidate
+from tuner.model.dtypes import DataType
+from tuner.model.parameters import Value
+from tuner.model.problem import SIDES, Operand, Problem, ProblemType, Size
+from tuner.model.settings import Fills, Limits, Settings
+from tuner.model.solution import Solution
+from tuner.model.targets import Target
+from tuner.model.type_combinations import FNUZ, OCP, TYPE_COMBINATIONS, WIDE
+from tuner.runtime.plan import Inapplicable
+from tuner.runtime.planner import make_plan
+from tuner.space.families import resolve
+from tuner.space.rules import Rejected
+
+T = DataType
+_CONVERTIBLE: tuple[DataType, ...] = (*WIDE, *OCP, *FNUZ)
+_ATTEMPTS = 200
+# Each is left at its default in half of the draws.
+_CHOICES: dict[str, dict[str, tuple[Value, ...]]] = {
+    "cpu": {},
+    "tiled": {
+        "GlobalSplitUAlgorithm": ("SingleBuffer", "MultipleBuffer", "MultipleBufferSingleKernel"),
+        "GlobalSplitUCoalesced": (False, True),
+        "StreamK": (0, 0, 1, 2, 3),
+        "PrefetchGlobalRead": (0, 1, 2),
+        "PrefetchLocalRead": (0, 1, 2),
+        "1LDSBuffer": (0, 1),
+        "TransposeLDS": (0, 1, 2),
+        "GlobalReadVectorWidthA": (2, 4, 8),
+        "GlobalReadVectorWidthB": (2, 4, 8),
+        "VectorWidthA": (1, 2),
+        "DirectToLds": (0, 0, 1),
+        "DirectToVgprA": (False, False, True),
+        "SourceSwap": (False, True),
+        "StoreRemapVectorWidth": (0, 4),
+        "StaggerU": (0, 4),
+        "NonTemporalD": (0, 4),
+    },
+    "hopper": {
+        "Stages": (2, 3, 4),
+        "PingPong": (False, True),
+        "SwapOperands": (False, True),
+        "ClusterShape": ((2, 1, 1), (1, 2, 1), (1, 1, 2)),
+        "Persistent": (False, True),
+        "StoreStages": (0, 2),
+        "DeferStores": (False, True),
+        "StreamK": (0, 0, 1, 2),
+    },
+}
+
+
+@dataclass(frozen=True)
+class Draw:
+    seed: int
+    candidate: Candidate
+    cases: tuple[tuple[Problem, Settings], ...]
+
+
+def _operand(rng: Random, multiplier: DataType) -> Operand:
+    storage: DataType = T.F32 if multiplier is T.XF32 else multiplier
+    if multiplier in _CONVERTIBLE and rng.random() < 0.2:
+        storage = rng.choice(_CONVERTIBLE)
+    operand = Operand(storage, multiplier, rng.random() < 0.5, conjugate=storage.is_complex and rng.random() < 0.5)
+    if storage.is_narrow_float and rng.random() < (0.6 if storage.bits < 8 else 0.15):
+        scale_type, block = rng.choice((T.UE8M0, T.UE8M0, T.E4M3, T.UE5M3)), rng.choice((16, 32))
+        operand = replace(operand, scale_block=block, scale_type=scale_type, shuffled_scales=rng.random() < 0.4)
+    return replace(operand, sparse=rng.random() < 0.15, swizzled=operand.k_contiguous and rng.random() < 0.15)
+
+
+def _with_epilogue(rng: Random, kind: ProblemType) -> ProblemType:
+    def often(share: float) -> bool:
+        return rng.random() < share
+
+    along, gradient = rng.choice((1, 1, 2, 3)), often(0.25) and not kind.a.multiplier.is_integer
+    activations = rng.choice(("none", "hipblaslt_all", "all", "all"))
+    floats = kind.compute is T.F32
+    has_e = activations != "none" and (gradient or often(0.3))
+    kind = replace(
+        kind,
+        bias=along * often(0.7),
+        bias_source=rng.choice(("a", "b", "d", "d")) if gradient else "d",
+        bias_per_batch=often(0.4),
+        scale_ab=rng.choice(("", "scalar", "scalar", "vector")),
+        scale_cd=often(0.4),
+        scale_alpha_vec=along * often(0.4),
+        activation_set=activations,
+        e_type=rng.choice((kind.dest, T.F16 if floats else kind.dest)) if has_e else None,
+        scale_e=has_e and not gradient and often(0.5),
+        gradient=gradient,
+        amax_type=T.F32 if floats and often(0.25) else None,
+        stochastic_rounding=kind.dest.is_narrow_float and often(0.3),
+    )
+    if kind.scale_ab == "scalar" and floats and not kind.a.storage.is_integer and often(0.25):
+        kind = replace(kind, **{(side := rng.choice(SIDES)): replace(kind.operand(side), scale_from_amax=True)})  # type: ignore[arg-type]
+    return replace(kind, bias_types=tuple(dict.fromkeys((kind.compute, T.BF16))) if kind.bias else ())
+
+
+def _problem_type(rng: Random, row: int) -> ProblemType:
+    left, right, compute, dests = TYPE_COMBINATIONS[row]
+    a, b = _operand(rng, rng.choice(left)), _operand(rng, rng.choice(right))
+    kind = ProblemType(a, b, rng.choice(dests), compute, high_precision=True, use_beta=rng.random() < 0.9)
+    kind = replace(kind, grouped=rng.random() < 0.2, pointer_batched=rng.random() < 0.15)
+    return kind if compute.is_complex or rng.random() < 0.1 else _with_epilogue(rng, kind)
+
+
+def _solution(rng: Random, family: str) -> Solution:
+    values = {name: rng.choice(options) for name, options in _CHOICES[family].items() if rng.random() < 0.5}
+    values |= {"GlobalSplitU": rng.choice((1, 1, 2, 3)), "WorkGroupMapping": rng.choice((1, 2, 8, -3))}
+    values["DepthU"] = rng.choice((16, 32, 64, 128))
+    shape = rng.choice(((16, 16, 16), (16, 16, 32), (32, 32, 16)))
+    if family == "hopper":
+        width = rng.choice((16, 48, 64, 128))
+        values["MatrixInstruction"] = (64, width, 16, 1, 1, rng.choice((1, 2)), 1, rng.choice((1, 2)), 1)
+    elif family == "cpu" or rng.random() < 0.1:
+        values |= {"WorkGroup": (8, 8, 1), "ThreadTile": (rng.choice((2, 3, 4, 8)), rng.choice((1, 3, 4)))}
+    else:
+        values["MatrixInstruction"] = (*shape, 1, 1, *(rng.choice((1, 2)) for _ in range(4)))
+    return Solution(values)
+
+
+def _size(rng: Random, kind: ProblemType, largest: int, shares_c: bool) -> Size:
+    def extent() -> int:
+        return rng.choice((rng.randint(1, 9), *(rng.randint(10, largest) for _ in range(3)), 32 * rng.randint(1, 4)))
+
+    m, n, k = extent(), extent(), extent() * rng.choice((1, 2)) * (rng.random() > 0.04)
+    size = Size(m, n, rng.choice((1, 1, 2, 3)), k).for_type(kind)
+    if rng.random() < 0.5:
+        return size
+    ldd, ldc, lda, ldb, lde = (ld + rng.choice((0, 1, 8, -ld % 16)) for ld in (m, m, size.lda, size.ldb, m))
+    size = replace(size, ldd=ldd, ldc=ldc, lda=lda, ldb=ldb, lde=lde, stride_d=ldd * n + rng.choice((0, 5)))
+    size = replace(size, stride_a=rng.choice((None, None, 0)), stride_b=rng.choice((None, None, 0)))
+    return replace(size, ldc=ldd, stride_c=size.stride_d) if shares_c else replace(size, stride_c=rng.choice((None, 0)))
+
+
+def _case(rng: Random, kind: ProblemType, largest: int) -> tuple[Problem, Settings]:
+    shares_c = rng.random() < 0.2
+    sizes = tuple(_size(rng, kind, largest, shares_c) for _ in range(rng.choice((1, 3, 9)) if kind.grouped else 1))
+    if len(sizes) > 1 and rng.random() < 0.5:
+        sizes = (sizes[0], Size(5, 0, 1, 40), *sizes[2:])  # an expert that got no tokens
+    problem = Problem(
+        kind,
+        sizes[0],
+        rng.choice(kind.bias_types) if kind.bias else None,
+        rng.choice(kind.activations) if rng.random() < 0.9 else Activation.NONE,
+        rng.randint(0, 1),
+        sizes if kind.grouped else (),
+        kind.grouped and rng.random() < 0.4,
+    )
+    data = rng.choice((None, 3, 12, 16, 21, "hpl", "rand_int", "trig_float"))
+    fills = Fills(data, data, e=21, beta=rng.choice((0, 1, 2)), seed=rng.randrange(1000), prune_mode=rng.randint(0, 6))
+    limits = Limits(min_k_per_split=0, compute_units=rng.choice((0, 0, 0, 4)))
+    return problem, Settings(replace(fills, c_equals_d=shares_c), limits=limits)
+
+
+def _applies(candidate: Candidate, target: Target, problem: Problem, settings: Settings) -> bool:
+    try:
+        make_plan(candidate, problem, target, settings.limits)
+    except Inapplicable:
+        return False
+    return True
+
+
+def draw(seed: int, target: Target, family: str, cases: int, largest: int) -> Draw:
+    """Successive seeds go through the rows of the table of types, as far as the family takes them."""
+    rng = Random(f"{family} {seed}")
+    for attempt in range(10 * _ATTEMPTS):
+        row = seed % len(TYPE_COMBINATIONS) if attempt < _ATTEMPTS else rng.randrange(len(TYPE_COMBINATIONS))
+        kind = _problem_type(rng, row)
+        try:
+            candidate = resolve(_solution(rng, family), kind, target)
+        except Rejected:
+            continue
+        drawn = (_case(rng, kind, largest) for _ in range(4 * cases))
+        taken = [case for case in drawn if _applies(candidate, target, *case)][:cases]
+        if len(taken) == cases:
+            return Draw(seed, candidate, tuple(taken))
+    raise LookupError(f"the {family} family took nothing that the seed {seed} drew for {target.name}")
