@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from itertools import product
 from typing import Literal
 
@@ -26,6 +26,28 @@ class Term:
 
 
 @dataclass(frozen=True)
+class Holding:
+    """What a lane has along one axis: `count` places from its own first one, in runs that are `stride` apart."""
+
+    lane: tuple[Term, ...]  # the first place
+    count: int
+    run: int
+    stride: int
+    step: int  # in the lane's elements, from one place to the next; 0 where there is only one
+
+    @staticmethod
+    def of(coordinate: tuple[Term, ...]) -> "Holding":
+        varying = [term for term in coordinate if term.modulus > 1]
+        own = [term for term in varying if term.source == "element"]
+        places = [0]
+        for term in own:
+            places = sorted(place + index * term.weight for index in range(term.modulus) for place in places)
+        run, stride = next(((i, place) for i, place in enumerate(places) if place != i), (len(places), 0))
+        step = min((term.divisor for term in own), default=0)
+        return Holding(tuple(term for term in varying if term.source == "lane"), len(places), run, stride, step)
+
+
+@dataclass(frozen=True)
 class LaneLayout:
     """A is (m, k), B is (n, k) and D is (m, n). A sparse A's k counts its kept values."""
 
@@ -41,6 +63,15 @@ class LaneLayout:
         )
         return row, column
 
+    @cached_property
+    def rows(self) -> Holding:
+        return Holding.of(self.row)
+
+    @cached_property
+    def columns(self) -> Holding:
+        return Holding.of(self.column)
+
+    @cached_property
     def transposed(self) -> "LaneLayout":
         return LaneLayout(self.elements, self.column, self.row)
 
@@ -67,6 +98,19 @@ class Instruction:
     def sparse(self) -> bool:
         return self.style in ("smfmac", "mma.sp")
 
+    @property
+    def format_codes(self) -> tuple[int, int]:
+        """How a scaled instruction is told its operands' types."""
+        scaled = self.style == "scaled"
+        return (SCALED_TYPES.index(self.a_type), SCALED_TYPES.index(self.b_type)) if scaled else (0, 0)
+
+    def shape(self, swapped: bool) -> tuple[int, int]:
+        """The rows and columns of the GEMM's D that it covers. Swapped, its first operand is the GEMM's B."""
+        return (self.n, self.m) if swapped else (self.m, self.n)
+
+    def sums_layout(self, swapped: bool) -> LaneLayout:
+        return self.d.transposed if swapped else self.d
+
 
 def lane(divisor: int, modulus: int, weight: int = 1) -> Term:
     return Term("lane", divisor, modulus, weight)
@@ -91,7 +135,7 @@ def _runs(rows: int, k: int, wave: int, run: int = 0) -> LaneLayout:
 
 def _mfma(size: int, k: int, a: DataType, b: DataType, suffix: str, builtin_suffix: str = "") -> Instruction:
     sums = _sum_type(a)
-    operand, d = _runs(size, k, 64), _runs(size, size, 64, 1 if sums is F64 else 4).transposed()
+    operand, d = _runs(size, k, 64), _runs(size, size, 64, 1 if sums is F64 else 4).transposed
     stem = f"mfma_{sums}_{size}x{size}x{k}"
     builtin = stem + (builtin_suffix or suffix)
     return Instruction(f"v_{stem}{suffix}", "mfma", size, size, k, a, b, sums, operand, operand, d, builtin)
@@ -150,9 +194,9 @@ def _wmma(generation: int) -> Iterator[Instruction]:
     rows = [(F16, F16, "_f16"), (BF16, BF16, "_bf16"), (I8, I8, "_iu8")]
     for a, b, suffix in rows + _byte_floats(fnuz=False) * (generation == 4):
         if generation == 3:  # both halves of the wave hold the whole operand
-            operand, d, ending = _runs(16, 16, 16), _runs(16, 16, 32, 1).transposed(), "_w32"
+            operand, d, ending = _runs(16, 16, 16), _runs(16, 16, 32, 1).transposed, "_w32"
         else:
-            operand, d, ending = _runs(16, 16, 32, 64 // a.bits), _runs(16, 16, 32).transposed(), "_w32_gfx12"
+            operand, d, ending = _runs(16, 16, 32, 64 // a.bits), _runs(16, 16, 32).transposed, "_w32_gfx12"
         stem = f"wmma_{_sum_type(a)}_16x16x16{suffix}"
         yield Instruction(f"v_{stem}", "wmma", 16, 16, 16, a, b, _sum_type(a), operand, operand, d, stem + ending)
 
@@ -188,11 +232,12 @@ def _ampere() -> Iterator[Instruction]:
 
 @cache
 def multiply_add(dtype: DataType, rows: int, columns: int) -> Instruction:
-    """One plain multiply-add in each lane of a wave of rows x columns lanes, seen as an instruction with K = 1."""
-    down, across = (lane(1, rows),), (lane(rows, columns),)
-    a, b, d = LaneLayout(1, down, ()), LaneLayout(1, across, ()), LaneLayout(1, down, across)
-    sums = DataType.I32 if dtype.is_integer else dtype
-    return Instruction("fma", "fma", rows, columns, 1, dtype, dtype, sums, a, b, d)
+    """One plain multiply-add in each of rows x columns lanes, seen as an instruction. int8 takes four at once."""
+    k = 4 if dtype is I8 else 1
+    down, across, along_k = (lane(1, rows),), (lane(rows, columns),), (element(1, k),)
+    a, b, d = LaneLayout(k, down, along_k), LaneLayout(k, across, along_k), LaneLayout(1, down, across)
+    sums = DataType.I32 if dtype is I8 else dtype
+    return Instruction(f"fma {rows}x{columns}", "fma", rows, columns, k, dtype, dtype, sums, a, b, d)
 
 
 INSTRUCTION_SETS: dict[str, tuple[Instruction, ...]] = {
@@ -204,3 +249,12 @@ INSTRUCTION_SETS: dict[str, tuple[Instruction, ...]] = {
     "ampere": tuple(_ampere()),
     "hopper": (*(_mma(F64, k) for k in (8, 4, 16)), *_ampere()),
 }
+
+
+@cache
+def instruction_named(instruction_set: str, name: str, a_type: DataType, b_type: DataType) -> Instruction:
+    """Specs store these four, and not the layouts."""
+    if name.startswith("fma "):
+        return multiply_add(a_type, *map(int, name.removeprefix("fma ").split("x")))
+    rows = INSTRUCTION_SETS[instruction_set]
+    return next(row for row in rows if (row.name, row.a_type, row.b_type) == (name, a_type, b_type))

@@ -18,6 +18,13 @@ class Tiling:
     waves_m: int
     waves_n: int
     shape: tuple[int, ...]  # the named instruction's M, N, K and blocks; empty for plain multiply-add
+    thread_grid: tuple[int, int] = (1, 1)  # along M and N, for plain multiply-add
+
+    def waves_along(self, rows: int, columns: int) -> tuple[int, int]:
+        """The wave grid, where one instruction covers rows x columns. Plain multiply-add keeps its threads."""
+        if self.shape:
+            return self.waves_m, self.waves_n
+        return max(1, self.thread_grid[0] // rows), max(1, self.thread_grid[1] // columns)
 
 
 def tiling_of(solution: Solution) -> Tiling:
@@ -26,7 +33,14 @@ def tiling_of(solution: Solution) -> Tiling:
     if not named:
         waves = max(1, group[0] * group[1] // wave)
         waves_m = max(1, min(waves, group[0] // 8))
-        return Tiling(group[0] * thread_tile[0], group[1] * thread_tile[1], waves_m, max(1, waves // waves_m), ())
+        return Tiling(
+            group[0] * thread_tile[0],
+            group[1] * thread_tile[1],
+            waves_m,
+            max(1, waves // waves_m),
+            (),
+            (group[0], group[1]),
+        )
     m, n, _, blocks = named[:4]
     if len(named) == 9:
         along_m, tile0, tile1, waves = named[4] * named[7], named[5], named[6], named[7] * named[8]

@@ -1,34 +1,53 @@
 """The `tiled` family: vector loads, LDS stages and a matrix instruction from the table."""
 
 from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Literal
 
+from tuner.model.arguments import Field, Struct, fields
 from tuner.model.dtypes import DataType
-from tuner.model.instructions import Instruction
+from tuner.model.instructions import Instruction, LaneLayout, instruction_named
 from tuner.model.integers import ceil_div, round_up
+from tuner.model.problem import Side
 from tuner.model.specs.base import GemmSpec
+from tuner.model.specs.streams import Stream
 
 
 @dataclass(frozen=True)
-class LdsTile:
-    """One operand's way from memory to its LDS tile."""
+class Feed:
+    """How A or B reaches the instruction."""
 
     dtype: DataType  # as the instruction takes it
-    rows: int
-    depth: int
-    load_width: int
-    k_fastest: bool
-    pad: int
+    waves: int
+    interleave: int  # adjacent rows that a lane holds, one for each of as many instructions
+    values: Stream
+    extra: Stream | None = None  # block scales, or a sparse operand's positions
 
     @property
-    def pitch(self) -> int:
-        return (self.depth if self.k_fastest else self.rows) + self.pad
+    def streams(self) -> tuple[Stream, ...]:
+        return (self.values, self.extra) if self.extra else (self.values,)
 
     @property
-    def bytes(self) -> int:
-        return round_up(self.dtype.bytes(self.pitch * (self.rows if self.k_fastest else self.depth)), 16)
+    def scaled_on_reading(self) -> bool:
+        """Its block scales go into the values as they are widened, and not to the instruction."""
+        return self.extra is not None and self.extra.tensor == "scales" and bool(self.values.converts)
 
-    def loads(self, threads: int) -> int:
-        return ceil_div(self.rows * self.depth // self.load_width, threads)
+
+@dataclass(frozen=True)
+class Output:
+    """How a lane's sums reach the epilogue."""
+
+    width: int = 1  # adjacent rows in one store
+    patch: tuple[int, int] = (1, 1)  # rows and columns in one call
+    remap_tiles: int = 0  # columns of instructions that pass through LDS at once; 0 stores from registers
+    low_priority: bool = False
+    non_temporal_c: bool = False
+    non_temporal_d: bool = False
+
+
+@cache
+def _arguments(gemm: Struct) -> Struct:
+    return Struct("Arguments", (Field("gemm", gemm), *fields("i32", "shared_tiles sharers whole_first")))
 
 
 @dataclass(frozen=True)
@@ -36,27 +55,97 @@ class TiledSpec(GemmSpec):
     tag = "tiled"
     template = "tiled/gemm.cpp.j2"
 
-    instruction: Instruction
+    instruction_set: str
+    mnemonic: str
     wave: int
-    waves_m: int
-    waves_n: int
-    a: LdsTile
-    b: LdsTile
-    buffers: int
-    prefetch: int  # tiles held in registers ahead of the one being multiplied
+    a: Feed
+    b: Feed
+    output: Output = Output()
+    buffers: int = 1
+    prefetch: int = 0  # tiles loaded ahead of the one being multiplied
+    read_ahead: int = 0  # steps read from LDS ahead of the one being multiplied
+    swapped: bool = False  # the instruction's first operand is B
+    unroll: int = 1  # instructions along K in one step
+    waves_k: int = 1
+    # once: a block has one tile or split. looped: a fixed grid takes them in turn. shared: it shares out their K.
+    schedule: Literal["once", "looped", "shared"] = "once"
+    blocks_per_unit: int = 1  # that the compiler leaves registers for
+    lds_claim: int = 0  # bytes taken only to keep other blocks off the unit
+
+    @cached_property
+    def instruction(self) -> Instruction:
+        first, second = (self.b, self.a) if self.swapped else (self.a, self.b)
+        return instruction_named(self.instruction_set, self.mnemonic, first.dtype, second.dtype)
+
+    def feed(self, side: Side) -> Feed:
+        return self.a if side == "a" else self.b
+
+    @property
+    def arguments(self) -> Struct:
+        return _arguments(super().arguments)
 
     @property
     def threads(self) -> int:
-        return self.wave * self.waves_m * self.waves_n
+        return self.wave * self.a.waves * self.b.waves * self.waves_k
 
     @property
-    def lds_bytes(self) -> int:
-        return self.buffers * (self.a.bytes + self.b.bytes)
+    def shape(self) -> tuple[int, int]:
+        """The rows and the columns of D that one instruction covers."""
+        return self.instruction.shape(self.swapped)
+
+    @property
+    def sums_layout(self) -> LaneLayout:
+        return self.instruction.sums_layout(self.swapped)
 
     @property
     def wave_tile(self) -> tuple[int, int]:
-        return self.tile_m // self.waves_m // self.instruction.m, self.tile_n // self.waves_n // self.instruction.n
+        return self.tile_m // self.a.waves // self.shape[0], self.tile_n // self.b.waves // self.shape[1]
+
+    @property
+    def steps(self) -> int:
+        return self.depth // (self.instruction.k * self.unroll * self.waves_k)
+
+    @property
+    def streams(self) -> tuple[Stream, ...]:
+        return self.a.streams + self.b.streams
+
+    @property
+    def buffer_bytes(self) -> int:
+        return sum(stream.lds_bytes for stream in self.streams)
+
+    @cached_property
+    def stagger_bytes(self) -> int:
+        """A K tile's length in a row of A, or 0 if there is no pipelined loop whose order could be staggered."""
+        return 0 if any(s.path == "elements" for s in self.streams) else self.type.a.element.bytes(self.depth)
+
+    @property
+    def remap_pitch(self) -> int:
+        """Sums in a column on its way through LDS. The padding spreads columns over the banks."""
+        return round_up(self.tile_m, 4) + 4
+
+    @property
+    def remap_bytes(self) -> int:
+        columns = self.output.remap_tiles * self.b.waves * self.shape[1]
+        return self.type.accumulator.bytes(self.remap_pitch * columns * self.waves_k)
+
+    @cached_property
+    def lds_bytes(self) -> int:
+        return round_up(max(self.buffers * self.buffer_bytes, self.remap_bytes, self.lds_claim, 1), 16)
+
+    @property
+    def sums_per_lane(self) -> int:
+        return self.tile_m * self.tile_n * self.waves_k // self.threads
 
     @property
     def accumulator_registers(self) -> int:
-        return self.tile_m * self.tile_n * self.type.accumulator.bits // 32 // self.threads
+        return self.sums_per_lane * self.type.accumulator.bits // 32
+
+    @cached_property
+    def registers(self) -> int:
+        """An estimate of a lane's need: sums, loads in flight with their offsets, fragments, and a few addresses."""
+        found = self.accumulator_registers + 16
+        for feed, tiles in zip((self.a, self.b), self.wave_tile, strict=True):
+            for stream in feed.streams:
+                step = tiles * ceil_div(stream.fragment.lines * stream.fragment.count * stream.staged.bits, 32)
+                found += step * (1 + self.read_ahead) + stream.loading_registers(self.threads, step * self.steps)
+        return found

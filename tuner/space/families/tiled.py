@@ -1,109 +1,184 @@
-"""A solution as a `tiled` kernel, and the rules that drop one."""
+"""A solution as a `tiled` kernel and its launch, and the rules that drop one."""
 
-from tuner.model.candidate import Candidate
-from tuner.model.dtypes import DataType
-from tuner.model.instructions import Instruction, multiply_add
-from tuner.model.integers import power_of_two_dividing
-from tuner.model.problem import Operand, ProblemType
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+from tuner.model.candidate import Candidate, LaunchValues
+from tuner.model.parameters import PARAMETERS, Value
+from tuner.model.problem import ProblemType
 from tuner.model.solution import Solution
-from tuner.model.specs.tiled import LdsTile, TiledSpec
+from tuner.model.specs.tiled import TiledSpec
 from tuner.model.targets import Target
+from tuner.space.families.tiled_names import kernel_values
+from tuner.space.families.tiled_output import output_of
+from tuner.space.families.tiled_shape import MOST_THREADS, lane_registers, shape_of
+from tuner.space.families.tiled_streams import Wishes, feeds_of
+from tuner.space.features import check_problem_type
 from tuner.space.rules import Rejected, enforce
-from tuner.space.tiling import LAUNCH_PARAMETERS, TILING_PARAMETERS, Tiling, common_launch, tiling_of
+from tuner.space.tiling import LAUNCH_PARAMETERS, TILING_PARAMETERS, common_launch, tiling_of
 
-_PER_SIDE = ("GlobalReadVectorWidth", "LdsPad")
-READS = frozenset((*TILING_PARAMETERS, *LAUNCH_PARAMETERS, "1LDSBuffer", "PrefetchGlobalRead", "TransposeLDS")) | {
-    stem + side for stem in _PER_SIDE for side in "AB"
-}
-
-
-def _instruction(tiling: Tiling, kind: ProblemType, target: Target) -> Instruction:
-    """The named one, else the target's own for these types, else one that takes them widened."""
-    types = (kind.a.multiplier, kind.b.multiplier)
-    widened = (DataType.F16, DataType.F16) if all(t.is_narrow_float for t in types) else types
-    for wanted in (types, widened) if tiling.shape else ():
-        fitting = [
-            row
-            for row in target.instructions
-            if row.style in ("mfma", "mma")
-            and (row.a_type, row.b_type) == wanted
-            and tiling.tile_m % row.m == 0
-            and tiling.tile_n % row.n == 0
-        ]
-        if fitting:
-            return max(fitting, key=lambda row: (row.m, row.n, row.k) == tiling.shape[:3])
-    return multiply_add(kind.accumulator, 8, target.wave // 8)
+# In the order of `Wishes`.
+_PER_SIDE = (
+    *("GlobalReadVectorWidth", "VectorWidth", "LocalReadVectorWidth", "LdsPad", "LdsBlockSizePerPad"),
+    *("WaveSeparateGlobalRead", "DirectToVgpr", "NonTemporal"),
+)
+_KERNEL = (
+    *TILING_PARAMETERS,
+    *(stem + side for stem in _PER_SIDE for side in "AB"),
+    *("SourceSwap", "LocalReadVectorWidth", "TransposeLDS", "ConvertAfterDS", "DirectToLds", "1LDSBuffer"),
+    *("PrefetchGlobalRead", "PrefetchLocalRead", "MaxLDS", "MaxOccupancy", "BlocksPerUnit", "StorePriorityOpt"),
+    *("StoreVectorWidth", "StoreRemapVectorWidth", "VectorStore", "NonTemporal", "NonTemporalC", "NonTemporalD"),
+)
+_LAUNCH = (
+    *LAUNCH_PARAMETERS,
+    *("GlobalSplitUAlgorithm", "StreamK", "WorkGroupMappingXCC", "WorkGroupMappingXCCGroup"),
+    *("StaggerU", "StaggerUStride", "StaggerUMapping"),
+)
+READS = frozenset((*_KERNEL, *_LAUNCH))
+_KERNEL_DEFAULTS, _LAUNCH_DEFAULTS = ([PARAMETERS[name].default for name in names] for names in (_KERNEL, _LAUNCH))
+_SINGLE_KERNEL = "MultipleBufferSingleKernel"
 
 
-def _wave_grid(tiling: Tiling, instruction: Instruction, kind: ProblemType, target: Target) -> tuple[int, int]:
-    """The config's, grown until a wave's sums fit half of its registers."""
-    across_m, across_n = tiling.tile_m // instruction.m, tiling.tile_n // instruction.n
-    if tiling.tile_m % instruction.m or tiling.tile_n % instruction.n:
-        raise Rejected(
-            "tile_fits_no_instruction", f"no instruction of {target.name} tiles {tiling.tile_m}x{tiling.tile_n}"
-        )
-    waves_m, waves_n = power_of_two_dividing(across_m, tiling.waves_m), power_of_two_dividing(across_n, tiling.waves_n)
-    words = tiling.tile_m * tiling.tile_n * kind.accumulator.bits // 32
-    while words // (waves_m * waves_n * target.wave) > (target.registers + 1) // 2:
-        if across_m % (2 * waves_m) == 0 and (waves_m <= waves_n or across_n % (2 * waves_n)):
-            waves_m *= 2
-        elif across_n % (2 * waves_n) == 0:
-            waves_n *= 2
-        else:
-            break
-    return waves_m, waves_n
+def _wishes(solution: Solution, side: str) -> Wishes:
+    own: list[Any] = [solution[stem + side] for stem in _PER_SIDE]
+    direct = solution.integer("DirectToLds") in (1, 2 + "AB".index(side))
+    wishes = Wishes._make([*own, direct, solution["TransposeLDS"], solution.flag("ConvertAfterDS")])
+    if wishes.read_width < 0:
+        wishes = wishes._replace(read_width=solution.integer("LocalReadVectorWidth"))
+    return wishes._replace(non_temporal=_cache_policy(solution, side))
 
 
-def _lds_tile(
-    solution: Solution, side: str, operand: Operand, dtype: DataType, rows: int, depth: int, threads: int
-) -> LdsTile:
-    widest = power_of_two_dividing(depth if operand.k_contiguous else rows, 128 // operand.storage.bits)
-    asked = solution.integer(f"GlobalReadVectorWidth{side}")
-    width = power_of_two_dividing(asked if asked > 0 else max(1, rows * depth // threads), widest)
-    k_fastest = {0: False, 2: True}.get(solution.integer("TransposeLDS"), operand.k_contiguous)
-    pad = solution.integer(f"LdsPad{side}")
-    return LdsTile(dtype, rows, depth, width, k_fastest, pad if pad >= 0 else 128 // dtype.bits)
+def _cache_policy(solution: Solution, tensor: str) -> int:
+    shared = solution.integer("NonTemporal")
+    return shared if shared >= 0 else solution.integer(f"NonTemporal{tensor}")
 
 
-def depth_below_instruction(spec: TiledSpec, target: Target) -> str | None:
-    k = spec.instruction.k
-    return f"DepthU {spec.depth} is not a multiple of the instruction's K of {k}" if spec.depth % k else None
+def _pipelined(spec: TiledSpec, solution: Solution, target: Target, lds_limit: int) -> TiledSpec:
+    """With its buffers, and how far it loads and reads ahead."""
+    paths = {stream.path for stream in spec.streams}
+    if "elements" in paths:
+        return spec
+    direct, one_buffer = "direct" in paths, solution.integer("1LDSBuffer")
+    # Registers hold one tile beside the one being staged. Only NVIDIA can wait for the oldest of many direct loads.
+    deepest = 16 if direct and target.dialect == "cuda" else 1 if direct or "registers" not in paths else 2
+    prefetch = min(solution.integer("PrefetchGlobalRead"), deepest)
+    buffers = 1 if not prefetch or one_buffer == 1 or not spec.buffer_bytes else prefetch + 1 if direct else 2
+    if one_buffer < 0 and buffers * spec.buffer_bytes > lds_limit:
+        buffers = max(1, lds_limit // spec.buffer_bytes)
+    if direct:
+        prefetch = buffers - 1
+    read_ahead = min(solution.integer("PrefetchLocalRead"), spec.steps // 2)
+    spec = replace(spec, buffers=buffers, prefetch=prefetch, read_ahead=read_ahead)
+    while spec.read_ahead and spec.registers > lane_registers(spec.threads, target, spec.blocks_per_unit):
+        spec = replace(spec, read_ahead=spec.read_ahead - 1)
+    return spec
 
 
-def lds_overflow(spec: TiledSpec, target: Target) -> str | None:
-    over = spec.lds_bytes > target.lds_bytes
-    return f"needs {spec.lds_bytes} bytes of LDS, and {target.name} has {target.lds_bytes}" if over else None
+def _lds_claim(spec: TiledSpec, most_blocks: int, target: Target) -> int:
+    """Just too much for one more block than `MaxOccupancy` allows, where that many would fit otherwise."""
+    claim = target.lds_bytes // (most_blocks + 1) + 1024
+    crowded = most_blocks * spec.threads < 2 * MOST_THREADS and most_blocks < 16
+    return claim if crowded and claim > spec.lds_bytes else 0
+
+
+def too_many_threads(spec: TiledSpec, target: Target) -> str | None:
+    return f"a block of {spec.threads} threads, and the most is {MOST_THREADS}" if spec.threads > MOST_THREADS else None
 
 
 def register_overflow(spec: TiledSpec, target: Target) -> str | None:
-    room = min(target.registers, target.register_file // spec.threads)
-    over = spec.accumulator_registers > room * 3 // 4
-    return f"a lane's sums take {spec.accumulator_registers} of its {room} registers" if over else None
+    """A kernel that spills a little can still win. One that would spill much is slow to compile and to run."""
+    room = lane_registers(spec.threads, target, spec.blocks_per_unit)
+    if spec.accumulator_registers > room - 24:
+        return f"a lane's sums take {spec.accumulator_registers} of its {room} registers"
+    return f"a lane needs about {spec.registers} registers, and has {room}" if spec.registers > room * 5 // 4 else None
+
+
+def _kernel(solution: Solution, shared: bool, kind: ProblemType, target: Target) -> TiledSpec:
+    check_problem_type(kind, TiledSpec.tag, target)
+    local_splits = (*solution.items("WorkGroup"), 1, 1, 1)[2]
+    shape = shape_of(
+        tiling_of(solution), solution.flag("SourceSwap"), solution.integer("DepthU"), local_splits, kind, target
+    )
+    a, b, unroll = feeds_of(shape, (_wishes(solution, "A"), _wishes(solution, "B")), kind, target)
+    spec = TiledSpec(
+        kind, shape.tile_m, shape.tile_n, shape.depth, target.instruction_set, shape.instruction.name, target.wave, a, b,
+        swapped=shape.swapped, unroll=unroll, waves_k=shape.waves[2], schedule="shared" if shared else "once",
+        blocks_per_unit=solution.integer("BlocksPerUnit") if shared or target.dialect == "cuda" else 1,
+    )  # fmt: skip
+    asked_limit = solution.integer("MaxLDS")
+    lds_limit = min(target.lds_bytes // spec.blocks_per_unit, asked_limit if asked_limit > 0 else target.lds_bytes)
+    spec = _pipelined(spec, solution, target, lds_limit)
+    output = replace(
+        output_of(spec, solution, lds_limit),
+        low_priority=solution.flag("StorePriorityOpt") and target.dialect == "hip",
+        non_temporal_c=kind.use_beta and _cache_policy(solution, "C") >= 4,
+        non_temporal_d=_cache_policy(solution, "D") >= 4,
+    )
+    spec = replace(spec, output=output)
+    if spec.lds_bytes > lds_limit:
+        holder = f"{target.name} has" if lds_limit == target.lds_bytes else "a block may have"
+        raise Rejected("lds_overflow", f"needs {spec.lds_bytes} bytes of LDS, and {holder} {lds_limit}")
+    enforce([too_many_threads, register_overflow], spec, target)
+    claim = _lds_claim(spec, solution.integer("MaxOccupancy"), target)
+    return replace(spec, lds_claim=claim) if claim else spec
+
+
+@lru_cache(maxsize=1 << 16)
+def _named_kernel(
+    values: tuple[Value, ...], shared: bool, kind: ProblemType, target: Target
+) -> tuple[TiledSpec, Mapping[str, Value]] | tuple[str, str]:
+    """The spec and the parameters that give it, or a rule and its reason."""
+    try:
+        spec = _kernel(Solution(dict(zip(_KERNEL, values, strict=True))), shared, kind, target)
+    except Rejected as rejection:
+        return rejection.rule, rejection.reason
+    return spec, kernel_values(spec, target)
+
+
+@lru_cache(maxsize=1 << 12)
+def _launch(
+    values: tuple[Value, ...], tile_bytes: int, grouped: bool, chiplets: int, units: int
+) -> tuple[LaunchValues, Mapping[str, Value]]:
+    """`tile_bytes` is the length of one K tile in a row of A, or 0 for a kernel that takes them in order."""
+    solution = Solution(dict(zip(_LAUNCH, values, strict=True)))
+    launch, resolved = common_launch(solution)
+    stream_k = 0 if grouped else min(solution.integer("StreamK"), 3)
+    splits = 1 if stream_k else launch.splits
+    asked_chiplets, span = solution.integer("WorkGroupMappingXCC"), solution.integer("WorkGroupMappingXCCGroup")
+    chiplets = chiplets if asked_chiplets < 0 else asked_chiplets
+    span = 0 if chiplets == 1 else units if span < 0 else span
+    stagger = solution.integer("StaggerU") if tile_bytes and solution.integer("StaggerU") > 1 else 0
+    stride = max(1, solution.integer("StaggerUStride") // tile_bytes) if stagger else 0
+    mapping = solution.integer("StaggerUMapping") if stagger else 0
+    launch = replace(
+        launch, splits=splits, stream_k=stream_k, chiplets=chiplets, chiplet_span=span,
+        stagger=stagger, stagger_stride=stride, stagger_mapping=mapping,
+    )  # fmt: skip
+    resolved |= {"GlobalSplitU": splits, "StreamK": stream_k, "WorkGroupMappingXCC": chiplets, "StaggerU": stagger}
+    resolved["WorkGroupMappingXCCGroup"] = -1 if chiplets == 1 or span == units else span
+    resolved["GlobalSplitUAlgorithm"] = (
+        _SINGLE_KERNEL if _sums_in_kernel(solution, grouped) and splits > 1 else "MultipleBuffer"
+    )
+    if stagger:
+        spelled = next(b for b in (256, *(16 << i for i in range(8))) if max(1, b // tile_bytes) == stride)
+        resolved |= {"StaggerUStride": spelled, "StaggerUMapping": mapping}
+    return launch, resolved
+
+
+def _sums_in_kernel(solution: Solution, grouped: bool) -> bool:
+    single_kernel = solution["GlobalSplitUAlgorithm"] == _SINGLE_KERNEL and solution.integer("GlobalSplitU") > 1
+    return not grouped and (single_kernel or solution.integer("StreamK") > 0)
 
 
 def resolve(solution: Solution, kind: ProblemType, target: Target) -> Candidate:
-    tiling = tiling_of(solution)
-    instruction = _instruction(tiling, kind, target)
-    waves_m, waves_n = _wave_grid(tiling, instruction, kind, target)
-    threads = waves_m * waves_n * target.wave
-    depth = solution.integer("DepthU") if solution.integer("DepthU") > 0 else max(16, 2 * instruction.k)
-    a = _lds_tile(solution, "A", kind.a, instruction.a_type, tiling.tile_m, depth, threads)
-    b = _lds_tile(solution, "B", kind.b, instruction.b_type, tiling.tile_n, depth, threads)
-    one_buffer = solution.integer("1LDSBuffer")
-    buffers = 1 if one_buffer == 1 or (one_buffer < 0 and 2 * (a.bytes + b.bytes) > target.lds_bytes) else 2
-    prefetch = min(solution.integer("PrefetchGlobalRead"), 2)
-    spec = TiledSpec(
-        kind, tiling.tile_m, tiling.tile_n, depth, instruction, target.wave, waves_m, waves_n, a, b, buffers, prefetch
-    )
-    enforce([depth_below_instruction, lds_overflow, register_overflow], spec, target)
-    launch, resolved = common_launch(solution)
-    resolved |= {
-        "MatrixInstruction": (instruction.m, instruction.n, instruction.k, 1, 1, *spec.wave_tile, waves_m, waves_n),
-        "DepthU": depth,
-        "1LDSBuffer": 2 - buffers,
-        "PrefetchGlobalRead": prefetch,
-        "TransposeLDS": 2 if a.k_fastest and b.k_fastest else int(a.k_fastest or b.k_fastest),
-    }
-    for side, tile in (("A", a), ("B", b)):
-        resolved |= {f"GlobalReadVectorWidth{side}": tile.load_width, f"LdsPad{side}": tile.pad}
-    return Candidate(spec, launch, solution, Solution(resolved))
+    given = solution.values.get
+    kernel = tuple(map(given, _KERNEL, _KERNEL_DEFAULTS))
+    found = _named_kernel(kernel, _sums_in_kernel(solution, kind.grouped), kind, target)
+    if isinstance(found[0], str):
+        raise Rejected(*found)
+    spec, named = found
+    launch_values = tuple(map(given, _LAUNCH, _LAUNCH_DEFAULTS))
+    launch, resolved = _launch(launch_values, spec.stagger_bytes, kind.grouped, target.chiplets, target.compute_units)
+    return Candidate(spec, launch, solution, Solution({**named, **resolved}))

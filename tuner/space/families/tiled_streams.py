@@ -1,0 +1,309 @@
+"""How each operand of a `tiled` kernel is loaded, laid out in LDS and read from there."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import NamedTuple
+
+from tuner.model.dtypes import DataType
+from tuner.model.instructions import LaneLayout, Term
+from tuner.model.integers import ceil_div, power_of_two_dividing, round_up
+from tuner.model.problem import SIDES, Operand, ProblemType, Side
+from tuner.model.specs.streams import BANK_BYTES, Fragment, Path, Spread, Stream, unit_of
+from tuner.model.specs.tiled import Feed
+from tuner.model.targets import Target
+from tuner.space.families.tiled_shape import Shape
+
+_MOST_LOADS = 32  # of one tensor by one thread; each takes two registers, so narrower loads are widened
+_MOST_COUNT = 32  # elements of one row that a lane reads in a step
+
+
+class Wishes(NamedTuple):
+    """One operand's parameters, as the config gives them."""
+
+    load_width: int
+    interleave: int
+    read_width: int
+    pad: int
+    pad_block: int
+    by_wave: int
+    to_vgpr: bool
+    non_temporal: int
+    direct: bool
+    lds_order: int  # TransposeLDS
+    convert_late: bool
+
+
+def _is_power_of_two(value: int) -> bool:
+    return value & (value - 1) == 0
+
+
+def _floor_power_of_two(value: int) -> int:
+    return 1 << max(value, 1).bit_length() - 1
+
+
+def lds_order(setting: int, k_contiguous: bool) -> bool:
+    """Whether `TransposeLDS` puts K fastest."""
+    return {0: False, 2: True}.get(setting, k_contiguous)
+
+
+def _runs_along_k(operand: Operand) -> bool:
+    return operand.k_contiguous or operand.k_pack > 1
+
+
+def _natural(layout: LaneLayout) -> Fragment:
+    rows, columns = layout.rows, layout.columns
+    inner = rows.step or columns.count
+    return Fragment(rows.count, columns.count, columns.run, columns.stride, inner, rows.lane, columns.lane)
+
+
+def _adjacent(layout: LaneLayout, unroll: int) -> Fragment:
+    """K's order is free if A and B agree, so each lane takes all its elements of `unroll` instructions in one run."""
+    natural = _natural(layout)
+    count = natural.count * unroll
+    return replace(
+        natural, count=count, run=count, stride=0, lane_k=tuple(replace(t, weight=count) for t in natural.lane_k)
+    )
+
+
+def _scales_of(values: Fragment, block: int) -> Fragment:
+    """The scales of an adjacent run of values. Lanes whose runs are shorter than a block share one."""
+    count, sharing = max(1, values.count // block), max(1, block // values.count)
+    lane_k = tuple(
+        Term("lane", t.divisor * sharing, t.modulus // sharing, count) for t in values.lane_k if t.modulus > sharing
+    )
+    return Fragment(values.lines, count, count, 0, count, values.lane_row, lane_k)
+
+
+@dataclass(frozen=True)
+class _Route:
+    """The choices for one operand that do not depend on the other."""
+
+    side: Side
+    operand: Operand
+    wishes: Wishes
+    shape: Shape
+    target: Target
+
+    @property
+    def fed(self) -> DataType:
+        return self.shape.fed_type(self.side)
+
+    @property
+    def layout(self) -> LaneLayout:
+        return self.shape.instruction.a if self.shape.is_first(self.side) else self.shape.instruction.b
+
+    @property
+    def most_unroll(self) -> int:
+        instruction = self.shape.instruction
+        limit = 1 if instruction.side else _floor_power_of_two(_MOST_COUNT // self.layout.columns.count)
+        return power_of_two_dividing(self.shape.depth // instruction.k // self.shape.waves[2], limit)
+
+    @property
+    def packed(self) -> bool:
+        """Whether it stays as it is stored, in fewer than 8 bits or without its scales, until it leaves LDS."""
+        return self.operand.storage.bits < 8 or bool(self.operand.scale_block)
+
+    @property
+    def decoded(self) -> bool:
+        """Whether no fast path takes it, so that it is staged one finished value at a time."""
+        operand, instruction = self.operand, self.shape.instruction
+        if operand.sparse:
+            return not instruction.sparse
+        if not self.packed or instruction.style == "scaled":
+            return False
+        too_shallow = self.most_unroll * self.layout.columns.count < unit_of(operand.storage)
+        return (
+            instruction.style == "fma"
+            or instruction.sparse
+            or too_shallow
+            or self.shape.depth % (operand.scale_block or 1) > 0
+        )
+
+    @property
+    def changes(self) -> bool:
+        """Whether stored values differ from those that the instruction takes."""
+        operand = self.operand
+        if operand.multiplier is DataType.XF32:
+            return self.fed is not DataType.XF32
+        stays = self.fed is operand.element or (self.fed, operand.element) == (DataType.XF32, DataType.F32)
+        return not stays or operand.rounded or operand.narrowed or (operand.conjugate and self.fed.is_complex)
+
+    @property
+    def to_vgpr(self) -> bool:
+        crosswise = not self.operand.k_contiguous and (self.operand.storage.bits < 8 or self.operand.k_pack > 1)
+        return self.wishes.to_vgpr and not self.decoded and not crosswise
+
+    @property
+    def direct(self) -> bool:
+        return self.wishes.direct and bool(self.target.direct_load_bytes) and not self.decoded and not self.to_vgpr
+
+    @property
+    def converts_late(self) -> bool:
+        late = self.packed or self.to_vgpr or self.direct or self.wishes.convert_late
+        return self.changes and late and not self.decoded
+
+    @property
+    def staged(self) -> DataType:
+        return self.operand.element if self.converts_late else self.fed
+
+    @property
+    def k_fastest(self) -> bool:
+        if self.staged.bits < 8:
+            return True
+        if self.to_vgpr or self.direct:
+            return _runs_along_k(self.operand)
+        outer_products = self.shape.instruction.k == 1
+        setting = self.wishes.lds_order
+        return lds_order(0 if setting < 0 and outer_products else setting, _runs_along_k(self.operand))
+
+
+def _unroll(routes: list[_Route]) -> int:
+    """Enough instructions in a step for the asked read width, or for reads of 16 bytes."""
+    count = 1
+    for route in routes:
+        if route.k_fastest:
+            asked = route.wishes.read_width
+            count = max(count, asked if asked > 0 else ceil_div(128, route.staged.bits), unit_of(route.staged))
+    each = routes[0].layout.columns.count
+    return min(_floor_power_of_two(count // each), *(route.most_unroll for route in routes))
+
+
+def _swizzle(stream: Stream, granule: int, stride: int) -> Spread:
+    """For accesses that take `granule` adjacent bytes at once from each of several lines, `stride` bytes apart."""
+    if granule >= BANK_BYTES or stride <= granule:
+        return Spread()
+    if not _is_power_of_two(stream.line_bytes):
+        return Spread(pad=granule if stream.line_bytes % (2 * granule) == 0 else 0)
+    shift = max(stride, BANK_BYTES).bit_length() - granule.bit_length()
+    return Spread(mask=min(stride, BANK_BYTES) - granule, shift=shift)
+
+
+def _automatic_spread(stream: Stream, route: _Route, interleave: int) -> Spread:
+    fragment, line = stream.fragment, stream.line_bytes
+    in_quads = route.target.dialect == "cuda" and route.shape.instruction.style != "fma" and not fragment.by_matrix
+    if stream.k_fastest:
+        run = stream.staged.bytes(fragment.run)
+        return _swizzle(
+            stream, max(16, 4 * _floor_power_of_two(run)) if in_quads and run <= 16 else 16, line * interleave
+        )
+    if fragment.by_matrix:
+        return _swizzle(stream, 16, line)
+    if not fragment.lane_k:  # all lanes read one line, so only transposing writes can conflict
+        granule = max(16, BANK_BYTES // _floor_power_of_two(stream.per_line))
+        return _swizzle(stream, granule, line * stream.width) if stream.transposes else Spread()
+    across_lanes = stream.staged.bytes(route.shape.instruction_rows(route.side) * interleave)
+    return _swizzle(stream, 32 if in_quads else max(16, across_lanes), line * fragment.lane_k[0].weight)
+
+
+def _spread(stream: Stream, route: _Route, interleave: int) -> Spread:
+    """The config's padding where loads and reads can bear it, else a swizzle or a padding of our own."""
+    if stream.path == "vgpr":
+        return Spread()
+    wishes, in_lane_order = route.wishes, stream.path == "direct" and route.target.dialect == "hip"
+    if wishes.pad == 0 and stream.tensor != "scales" and stream.tensor != "positions":
+        return Spread()
+    if wishes.pad < 0 or in_lane_order or stream.tensor in ("scales", "positions"):
+        automatic = _automatic_spread(stream, route, interleave)
+        return Spread() if in_lane_order and automatic.pad else automatic
+    whole = 16 if stream.fragment.by_matrix or stream.path == "direct" else max(4, stream.staged.bytes())
+    pad = round_up(stream.staged.bytes(wishes.pad), 12 if stream.staged.bits == 6 else whole)
+    in_blocks = wishes.pad_block > 0 and wishes.pad_block != stream.line_bytes and _is_power_of_two(stream.line_bytes)
+    return Spread(pad, wishes.pad_block if in_blocks else 0)
+
+
+def _with_loads(stream: Stream, route: _Route, asked: int, longest: int) -> Stream:
+    """Its path and load width. No vector is longer than `longest`, the run that the tensor's layout keeps together."""
+    threads, target, stored = route.shape.threads, route.target, stream.stored
+    along, lines = (stream.depth, stream.rows) if stream.k_contiguous else (stream.rows, stream.depth)
+    unit, elements = unit_of(stored), stream.rows * stream.depth
+    widest = power_of_two_dividing(along, min(longest, _floor_power_of_two(128 // stored.bits)))
+    if widest < unit:
+        return replace(stream, path="elements")
+    if stream.path == "direct" and not stream.transposes:
+        sizes = [8 * size // stored.bits for size in target.direct_load_bytes if 8 * size % stored.bits == 0]
+        usable = [w for w in sizes if w <= widest and (target.dialect == "cuda" or elements // w % target.wave == 0)]
+        if usable:
+            return replace(stream, width=max((w for w in usable if asked <= 0 or w <= asked), default=usable[0]))
+    automatic = 1 if asked == -2 else elements // threads if stream.tensor == "values" else widest
+    least = max(unit, 1 << (ceil_div(elements, threads * _MOST_LOADS) - 1).bit_length())
+    width = min(widest, max(least, _floor_power_of_two(asked if asked > 0 else automatic)))
+    if not stream.transposes:
+        return replace(stream, path="registers", width=width)
+    if unit > 1:  # whole words in both directions
+        return replace(stream, path="registers", width=unit, gang=unit)
+    each = ceil_div(elements // width, threads)
+    gang = power_of_two_dividing(each | lines, max(1, 128 // stream.staged.bits))
+    return replace(stream, path="registers", width=width, gang=gang)
+
+
+def _values(route: _Route, fragment: Fragment, interleave: int) -> Stream:
+    operand, shape, wishes = route.operand, route.shape, route.wishes
+    rows, along_k = shape.rows(route.side), _runs_along_k(operand)
+    if route.decoded:
+        return Stream(
+            "decoded", route.fed, route.fed, rows, shape.depth, along_k, route.k_fastest, "elements", 1, fragment
+        )
+    path: Path = "vgpr" if route.to_vgpr else "direct" if route.direct else "registers"
+    stream = Stream(
+        "values", operand.element, route.staged, rows, shape.depth >> operand.sparse, along_k, route.k_fastest, path, 1,
+        fragment, "fragment" if route.converts_late else "stage" if route.changes else "",
+    )  # fmt: skip
+    if route.to_vgpr:
+        stream = replace(stream, width=stream.piece if along_k else interleave)
+    else:
+        longest = operand.k_pack if operand.k_pack > 1 and not operand.k_contiguous else BANK_BYTES
+        stream = _with_loads(stream, route, wishes.load_width, longest)
+    if operand.swizzled and stream.depth % operand.swizzle_run and not _is_power_of_two(stream.depth):
+        return replace(stream, path="elements", width=1, gang=1)
+    even = (
+        stream.gangs % shape.threads == 0
+        and _is_power_of_two(stream.gangs)
+        and stream.gangs > shape.threads > shape.wave
+    )
+    hinted = stream.path in ("registers", "vgpr") or (stream.path == "direct" and route.target.dialect == "hip")
+    by_wave = wishes.by_wave == 1 and even and stream.path == "registers"
+    return replace(stream, by_wave=by_wave, non_temporal=hinted and wishes.non_temporal >= 4)
+
+
+def _extra(route: _Route, values: Stream) -> Stream | None:
+    operand, side_bytes = route.operand, route.shape.instruction.side
+    if route.decoded or not (operand.sparse or operand.scale_block):
+        return None
+    fragment = _natural(side_bytes) if side_bytes else _scales_of(values.fragment, operand.scale_block)
+    depth, along_k = route.shape.depth // (operand.scale_block or 8), operand.sparse or operand.k_contiguous
+    path: Path = "direct" if values.path == "direct" else "registers"
+    tensor = "positions" if operand.sparse else "scales"
+    stream = Stream(tensor, DataType.I8, DataType.I8, values.rows, depth, along_k, along_k, path, 1, fragment)
+    run = operand.scale_run if operand.scale_block and operand.shuffled_scales else 0
+    if run and along_k and depth % run and not _is_power_of_two(depth):
+        return replace(stream, path="elements")
+    return _with_loads(stream, route, -1, run or BANK_BYTES)
+
+
+def _feed(route: _Route, unroll: int, natural: bool) -> Feed:
+    staged, asked = route.staged, route.wishes.interleave
+    matrices = natural and route.target.dialect == "cuda" and not route.converts_late and not route.to_vgpr
+    transposing = matrices and not route.k_fastest and staged.bits == 16
+    widest = min(8, _floor_power_of_two(128 // staged.bits))
+    wanted = _floor_power_of_two(asked) if asked > 0 else 1 if transposing else widest
+    interleave = power_of_two_dividing(route.shape.wave_tiles(route.side), min(wanted, widest))
+    fragment = _natural(route.layout) if natural else _adjacent(route.layout, unroll)
+    fragment = replace(fragment, by_matrix=matrices and (route.k_fastest or (transposing and interleave == 1)))
+    values = _values(route, fragment, interleave)
+    values, extra = (
+        stream and replace(stream, spread=_spread(stream, route, interleave))
+        for stream in (values, _extra(route, values))
+    )
+    return Feed(route.fed, route.shape.waves_along(route.side), interleave, values, extra)
+
+
+@lru_cache(maxsize=1 << 14)
+def feeds_of(shape: Shape, wishes: tuple[Wishes, Wishes], kind: ProblemType, target: Target) -> tuple[Feed, Feed, int]:
+    """A's, B's, and the instructions along K in one step."""
+    routes = [_Route(side, kind.operand(side), each, shape, target) for side, each in zip(SIDES, wishes, strict=True)]
+    instruction = shape.instruction
+    # ldmatrix delivers the instruction's own order of K, and side bytes pin it.
+    by_matrix = instruction.style == "mma" and instruction.a_type.bits <= 32
+    natural = instruction.side is not None or (by_matrix and not any(r.converts_late or r.to_vgpr for r in routes))
+    unroll = 1 if natural else _unroll(routes)
+    return _feed(routes[0], unroll, natural), _feed(routes[1], unroll, natural), unroll
