@@ -55,7 +55,8 @@ def _takes(instruction: Instruction, dtype: DataType, operand: Operand) -> bool:
     if instruction.style == "scaled":
         own_scales = (operand.scale_block, operand.scale_type) == (SCALED_BLOCK, DataType.UE8M0)
         return dtype is operand.multiplier and (own_scales or not operand.scale_block)
-    return dtype is operand.value_type or (dtype.bits >= 16 and dtype.holds(operand.value_type))
+    values = operand.value_type
+    return dtype is values or (16 <= dtype.bits <= 32 and not values.is_complex and dtype.holds(values))
 
 
 def _orientations(instruction: Instruction, kind: ProblemType) -> Iterator[bool]:
