@@ -103,8 +103,9 @@ def _kernel(solution: Solution, shared: bool, kind: ProblemType, target: Target)
     )
     a, b, unroll = feeds_of(shape, (_wishes(solution, "A"), _wishes(solution, "B")), kind, target)
     spec = TiledSpec(
-        kind, shape.tile_m, shape.tile_n, shape.depth, target.instruction_set, shape.instruction.name, target.wave, a, b,
-        swapped=shape.swapped, unroll=unroll, waves_k=shape.waves[2], schedule="shared" if shared else "once",
+        kind, shape.tile_m, shape.tile_n, shape.depth, target.instruction_set, shape.instruction.name, target.wave,
+        a, b, swapped=shape.swapped, unroll=unroll, waves_k=shape.waves[2],
+        schedule="shared" if shared else "once",
         blocks_per_unit=solution.integer("BlocksPerUnit") if shared or target.dialect == "cuda" else 1,
     )  # fmt: skip
     asked_limit = solution.integer("MaxLDS")

@@ -35,7 +35,7 @@ def _operand(feed: Feed, side: str) -> dict[str, Value]:
 
 def _paths(spec: TiledSpec) -> dict[str, Value]:
     streams = (spec.a.values, spec.b.values)
-    direct = tuple(stream.path == "direct" for stream in streams)
+    direct = (streams[0].path == "direct", streams[1].path == "direct")
     free = [s for s in streams if s.path in ("registers", "elements") and s.staged.bits >= 8]
     found: dict[str, Value] = {
         "DirectToLds": [(False, False), (True, True), (True, False), (False, True)].index(direct),

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tuner.model.dtypes import DataType
 from tuner.model.instructions import LaneLayout, Term
@@ -272,7 +272,7 @@ def _extra(route: _Route, values: Stream) -> Stream | None:
     fragment = _natural(side_bytes) if side_bytes else _scales_of(values.fragment, operand.scale_block)
     depth, along_k = route.shape.depth // (operand.scale_block or 8), operand.sparse or operand.k_contiguous
     path: Path = "direct" if values.path == "direct" else "registers"
-    tensor = "positions" if operand.sparse else "scales"
+    tensor: Literal["positions", "scales"] = "positions" if operand.sparse else "scales"
     stream = Stream(tensor, DataType.I8, DataType.I8, values.rows, depth, along_k, along_k, path, 1, fragment)
     run = operand.scale_run if operand.scale_block and operand.shuffled_scales else 0
     if run and along_k and depth % run and not _is_power_of_two(depth):
@@ -290,10 +290,9 @@ def _feed(route: _Route, unroll: int, natural: bool) -> Feed:
     fragment = _natural(route.layout) if natural else _adjacent(route.layout, unroll)
     fragment = replace(fragment, by_matrix=matrices and (route.k_fastest or (transposing and interleave == 1)))
     values = _values(route, fragment, interleave)
-    values, extra = (
-        stream and replace(stream, spread=_spread(stream, route, interleave))
-        for stream in (values, _extra(route, values))
-    )
+    values = replace(values, spread=_spread(values, route, interleave))
+    if extra := _extra(route, values):
+        extra = replace(extra, spread=_spread(extra, route, interleave))
     return Feed(route.fed, route.shape.waves_along(route.side), interleave, values, extra)
 
 
