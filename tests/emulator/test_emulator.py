@@ -115,7 +115,9 @@ def test_fp8_conversions_agree_with_ml_dtypes(snippets, target, types):
     for name, suffix in zip(("fp8", "bf8"), types, strict=True):
         dtype = getattr(ml_dtypes, f"float8_{suffix}")
         values = codes.astype(np.uint8).view(dtype).astype(np.float32)
-        assert np.array_equal(kernel.run(("from", name), np.zeros_like(values), blocks=4, a=codes), values, equal_nan=True)
+        assert np.array_equal(
+            kernel.run(("from", name), np.zeros_like(values), blocks=4, a=codes), values, equal_nan=True
+        )
         finite = np.nan_to_num(values, posinf=0, neginf=0)
         points = np.concatenate([finite, (finite + np.roll(finite, 1)) / 2, finite * 1.07, finite * 0.3])
         found = kernel.run(("to", name), np.zeros(1024, np.uint32), blocks=16, a=points).astype(np.uint8).view(dtype)

@@ -1,7 +1,5 @@
 """`tuner build`: every source and binary that a run of a config can need, with what each binary uses."""
 
-import csv
-import io
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
@@ -14,6 +12,7 @@ from tuner.campaign.selection import planned_kernels, select_kernels
 from tuner.codegen.builder import Builder, BuildFailure
 from tuner.codegen.prebuilt import Prebuilt, checksum, kernel_folder, read_prebuilt
 from tuner.codegen.resources import Resources, disagreement, occupancy, read_resources
+from tuner.export.cells import csv_text
 from tuner.files import write_atomically
 from tuner.model.config import Config
 from tuner.model.errors import InputError
@@ -64,14 +63,6 @@ def _inspected(entry: Built, image: bytes, spec: KernelSpec, target: Target) -> 
     return replace(entry, resources=used, waves_per_simd=occupancy(used, spec, target), fault=fault)
 
 
-def _table(entries: list[Built]) -> str:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, COLUMNS, lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(entry.row() for entry in entries)
-    return text.getvalue()
-
-
 def build(
     config: Config,
     target: Target,
@@ -103,5 +94,5 @@ def build(
             entries[spec] = entry
             advance(done, len(entries))
     Prebuilt(folder, target, compiler.name, compiler.identity, compiler.suffixes, kernels).write()
-    write_atomically(folder / "kernels.csv", _table(list(entries.values())))
+    write_atomically(folder / "kernels.csv", csv_text([COLUMNS, *(list(it.row().values()) for it in entries.values())]))
     return list(entries.values())
