@@ -47,3 +47,9 @@ def fill_folder(folder: Path, files: Mapping[str, str | bytes]) -> None:
         _remove(folder, name)
     if stale:
         _write_index(folder, sorted(files))
+
+
+def add_to_folder(folder: Path, name: str, content: str) -> None:
+    """One more output of the latest export. The next export takes it away."""
+    _write_index(folder, sorted({*_earlier_files(folder), name}))
+    write_atomically(folder / name, content)

@@ -1,0 +1,171 @@
+"""What `Library.matmul` costs: host time over a bare launch, kernel time, and its choice between tuned sizes.
+
+python -m benchmarks.library [--seconds 15 30]
+"""
+
+import argparse
+import json
+import math
+import random
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import tuner
+from tuner.library.dispatch import ANY_ALIGNMENT, Dispatcher
+from tuner.library.sources import device_for, load_package
+from tuner.model.problem import Scalars
+from tuner.runtime.executor import Executor
+
+Shape = tuple[int, int, int]  # a linear layer's outputs, tokens and inputs
+ROTATING_MB = 256
+_TYPE = {"DataType": "B", "HighPrecisionAccumulate": True, "TransposeA": True, "TransposeB": False, "Batched": True}
+_ROUNDS, _HOST_CALLS, _GRAPH_US = 9, 200, 2000
+
+
+def shapes(shrink: int) -> tuple[list[Shape], list[Shape]]:
+    """A grid to tune, and 30 sizes inside it: log-uniform, with any number of tokens."""
+    draw = random.Random(0)
+    grid = [(m, n, 4096) for m in (2048, 4096, 8192) for n in (32, 128, 512, 2048)]
+    inside = [(128 * round(2 ** draw.uniform(4, 6)), round(2 ** draw.uniform(5, 11)), 4096) for _ in range(30)]
+    tuned, between = ([(m // shrink, -(-n // shrink), k // shrink) for m, n, k in some] for some in (grid, inside))
+    return tuned, between
+
+
+def tune(sizes: Sequence[Shape], folder: Path, seconds: float, rotating_mb: int) -> tuner.Results:
+    listed = [{"ProblemSizes": [{"Exact": [m, n, 1, k]} for m, n, k in sizes]}]
+    settings = {"DataInitTypeAB": "norm_dist", "DataInitTypeAlpha": 1, "DataInitTypeBeta": 0}
+    config = {
+        "GlobalParameters": settings | {"RotatingBufferSize": rotating_mb},
+        "BenchmarkProblems": [[_TYPE, {"ForkParameters": "auto", "BenchmarkFinalParameters": listed}]],
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "config.json").write_text(json.dumps(config))
+    results = tuner.run(folder / "config.json", folder, time_limit=seconds)
+    tried = [len(result.measurements) for result in results.campaign.groups[0].problems]
+    print(f"tuned {len(sizes)} sizes for {seconds:g} s: {min(tried)} to {max(tried)} candidates each, "
+          f"median {statistics.median(tried):g}", flush=True)  # fmt: skip
+    return results
+
+
+class Timer:
+    def __init__(self, on_gpu: bool) -> None:
+        self.on_gpu, self.rotating_mb = on_gpu, ROTATING_MB * on_gpu
+        self.wait: Callable[[], object] = torch.cuda.synchronize if on_gpu else bool
+
+    def tensors(self, shape: Shape) -> list[tuple[Any, Any, Any]]:
+        """Copies of x, the transposed weights and the result, to rotate over."""
+        m, n, k = shape
+        copies = max(2, math.ceil((self.rotating_mb << 20) / (2 * (m * k + n * k + m * n))))
+        normal = partial(torch.randn, device="cuda" if self.on_gpu else "cpu", dtype=torch.bfloat16)
+        return [(normal(n, k), normal(m, k).t(), normal(n, m)) for _ in range(copies)]
+
+    def host_us(self, calls: Sequence[Callable[[], object]]) -> float:
+        """To enqueue one. The queue is empty at the start, and holds them all."""
+        self.wait()
+        start = time.perf_counter()
+        for call in calls:
+            call()
+        return (time.perf_counter() - start) / len(calls) * 1e6
+
+    def sampler(self, library: tuner.Library, copies: Sequence[Any], about_us: float) -> Callable[[], float]:
+        calls = [partial(library.matmul, x, w, out=out) for x, w, out in copies]
+        calls[0]()
+        calls *= math.ceil(_GRAPH_US / about_us / len(calls))
+        if not self.on_gpu:
+            return partial(self.host_us, calls)
+        graph, events = torch.cuda.CUDAGraph(), [torch.cuda.Event(enable_timing=True) for _ in range(2)]
+        self.wait()
+        with torch.cuda.stream(torch.cuda.Stream()):  # torch.cuda.graph would also collect garbage each time
+            graph.capture_begin()
+            for call in calls:
+                call()
+            graph.capture_end()
+
+        def sample() -> float:
+            graph.replay()  # so that the timed replay is queued behind work, and its launch latency is hidden
+            events[0].record()
+            graph.replay()
+            events[1].record()
+            self.wait()
+            return float(events[0].elapsed_time(events[1])) * 1e3 / len(calls)
+
+        return sample
+
+
+def alternately(samplers: Sequence[Callable[[], float]]) -> list[float]:
+    rounds = [[sample() for sample in samplers] for _ in range(_ROUNDS + 1)][1:]
+    return [statistics.median(column) for column in zip(*rounds, strict=True)]
+
+
+def host_time(timer: Timer, library: tuner.Library, results: tuner.Results, shape: Shape) -> None:
+    """The bare launch is the same plan, bound to fixed addresses."""
+    package, target = load_package([results.out], 0)
+    problem, copies = results.campaign.groups[0].problems[0].problem, timer.tensors(shape)
+    pick = Dispatcher(package.manifest, target).catalogs[problem.type].exact(problem, ANY_ALIGNMENT)
+    if pick is None:
+        raise SystemExit(f"{shape} has no winner; give more --seconds")
+    executor = Executor(device_for(package, target, 0, results.out))
+    executor.load({spec: package.binary(kernel) for spec, kernel in pick.kernels.items()})
+    b, a, d = (tensor.data_ptr() for tensor in copies[0])
+    bare = partial(executor.bind(pick.plan, {"a": a, "b": b, "c": d, "d": d}, Scalars()), 0)
+    rotated = [copies[call % len(copies)] for call in range(_HOST_CALLS)]
+    ways = {
+        "bare launch": [bare] * _HOST_CALLS,
+        "matmul(a, b)": [partial(library.matmul, x, w) for x, w, _ in rotated],
+        "matmul(a, b, out=)": [partial(library.matmul, x, w, out=out) for x, w, out in rotated],
+        "torch.matmul(a, b)": [partial(torch.matmul, x, w) for x, w, _ in rotated],
+    }
+    times = alternately([partial(timer.host_us, calls) for calls in ways.values()])
+    timer.wait()
+    for name, time_us in zip(ways, times, strict=True):
+        print(f"host time, {name}: {time_us:.2f} us ({time_us - times[0]:+.2f})", flush=True)
+
+
+def kernel_time(timer: Timer, library: tuner.Library, sizes: Sequence[Shape]) -> None:
+    ratios = []
+    for shape in sizes:
+        copies = timer.tensors(shape)
+        if tuned_us := library.explain(*copies[0][:2], out=copies[0][2]).time_us:
+            ratios.append(alternately([timer.sampler(library, copies, tuned_us)])[0] / tuned_us)
+    print("kernel time over the tuned figure:", *(f"{ratio:.3f}" for ratio in ratios))
+    print(f"  mean {statistics.mean(ratios):.3f}, from {min(ratios):.3f} to {max(ratios):.3f}", flush=True)
+
+
+def choice(timer: Timer, library: tuner.Library, best: tuner.Library, sizes: Sequence[Shape]) -> None:
+    """A size counts as 1 where the library beats that size's own search, which more tuning would have matched."""
+    shares = []
+    for shape in sizes:
+        copies = timer.tensors(shape)
+        picked, own = (one.explain(*copies[0][:2], out=copies[0][2]) for one in (library, best))
+        if own.time_us and picked.match != "exact":
+            picked_us, own_us = alternately([timer.sampler(one, copies, own.time_us) for one in (library, best)])
+            shares.append(min(1, own_us / picked_us))
+            names = " ".join(one.solution[one.solution.index("_MT") + 1 :] for one in (picked, own))
+            print(f"  {shape}: {picked_us:.1f} us, tuned {own_us:.1f} us, {own_us / picked_us:.3f} {names}")
+    mean = statistics.mean(shares)
+    print(f"choice on {len(shares)} untuned sizes: mean {mean:.3f} of tuned speed, least {min(shares):.3f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, nargs=2, default=(60, 150), help="to tune the grid, and the 30 sizes")
+    parser.add_argument("--out", type=Path, default=Path("results/runs/library"))
+    options, timer = parser.parse_args(), Timer(torch.cuda.is_available())
+    grid, between = shapes(1 if timer.on_gpu else 32)
+    results = tune(grid, options.out / "grid", options.seconds[0], timer.rotating_mb)
+    library = tuner.Library.load(results.out)
+    print(results.campaign.device)
+    host_time(timer, library, results, grid[0])
+    kernel_time(timer, library, grid)
+    best = tuner.Library.load(tune(between, options.out / "between", options.seconds[1], timer.rotating_mb).out)
+    choice(timer, library, best, between)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,54 @@
+"""A config's `LibraryClient`: every tuned size again, checked and timed, from the library's own files."""
+
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from tuner.campaign.bench import Entrant, Event
+from tuner.campaign.rigs import bench_maker
+from tuner.campaign.stations import LocalStation, Station
+from tuner.campaign.worker import WorkerLost
+from tuner.codegen.builder import Builder
+from tuner.export.cells import csv_text
+from tuner.export.folder import CLIENT, add_to_folder
+from tuner.library.catalog import Pick
+from tuner.library.dispatch import ANY_ALIGNMENT, Dispatcher
+from tuner.logic.manifest import Package, Tuned, find_manifest, read_package
+from tuner.model.measurement import Measurement, Status
+from tuner.model.names import problem_type_name
+from tuner.model.settings import Settings
+
+_COLUMNS = "problem_type m n batch k bias_type activation solution match status time_us tuned_us message"
+_TIMEOUT_S, _LAUNCHES_ALLOWED = 120.0, 200
+
+
+def _rerun(station: Station, package: Package, pick: Pick | None, tuned: Tuned) -> Measurement:
+    if pick is None:
+        return Measurement(Status.NOT_BUILT, message="the library has no kernel for it")
+    binaries = {spec: package.binary(kernel) for spec, kernel in pick.kernels.items()}
+    arguments = (Event(tuned.problem), Entrant(pick.plan, binaries, pick.candidate.spec.short_sum), None)
+    try:
+        found = station.call("measure", arguments, _TIMEOUT_S + _LAUNCHES_ALLOWED * tuned.time_us / 1e6)
+    except WorkerLost as lost:
+        return Measurement(lost.status, message=str(lost))
+    return found if isinstance(found, Measurement) else Measurement(Status.SKIPPED, message=found.message)
+
+
+def rerun_library(folder: Path, builder: Builder, settings: Settings, device: int, note: Callable[[str], None]) -> bool:
+    """Writes `4_LibraryClient/rerun.csv`, and returns whether no size failed. `builder` makes only the harness."""
+    package = read_package(find_manifest(folder) or folder)
+    catalogs = Dispatcher(package.manifest, builder.target).catalogs
+    rows: list[list[object]] = []
+    failed = 0
+    with closing(LocalStation(f"device {device}", bench_maker(builder, settings, device))) as station:
+        for tuned in (tuned for shelf in package.manifest.shelves for tuned in shelf.tuned):
+            problem = tuned.problem
+            pick = catalogs[problem.type].exact(problem, ANY_ALIGNMENT)
+            found = _rerun(station, package, pick, tuned)
+            failed += found.status not in (Status.OK, Status.SKIPPED)
+            what = [problem_type_name(problem.type), *problem.size.mnbk, problem.bias_type, problem.activation]
+            chosen = [pick.candidate.short_name, pick.choice.match] if pick else ["", ""]
+            rows.append([*what, *chosen, found.status.value, found.time_us, tuned.time_us, found.message])
+    add_to_folder(folder, f"{CLIENT}/rerun.csv", csv_text([_COLUMNS.split(), *rows]))
+    note(f"LibraryClient: {len(rows)} problems rerun from the library, {failed} failed; see {CLIENT}/rerun.csv")
+    return not failed
