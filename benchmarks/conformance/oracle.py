@@ -31,7 +31,7 @@ def elements(raw: bytes, dtype: DataType) -> Array:
         stream = np.unpackbits(codes, bitorder="little")[: 8 * len(codes) // dtype.bits * dtype.bits]
         codes = (stream.reshape(-1, dtype.bits) @ (1 << np.arange(dtype.bits))).astype(np.uint8)
     with np.errstate(invalid="ignore"):
-        return codes.view(numpy_type(dtype)).astype(complex if dtype.is_complex else float)
+        return np.asarray(codes.view(numpy_type(dtype)), complex if dtype.is_complex else float)
 
 
 def matrices(raw: bytes, tensor: Tensor) -> Array:
