@@ -24,6 +24,7 @@ from tuner.runtime.plan import Inapplicable
 
 _LAUNCHES_PER_KERNEL = 4
 _DEEPEST = 2048  # unless the splits need more
+_SMALL_TILE = 64 * 64
 _TIMEOUT_S = 120.0
 
 
@@ -47,17 +48,21 @@ def small_sizes(candidate: Candidate, settings: Settings) -> tuple[Size, Size]:
     """One odd size, whose loads are all narrow, and one of whole vectors, deep enough to fill the pipeline."""
     spec, launch, kind = candidate.spec, candidate.launch, candidate.spec.type
     least_k = settings.limits.min_k_per_split * launch.splits if launch.splits > 1 else 0
-    packing = lcm(*(max(it.scale_block, 16 * it.sparse, 8 // it.storage.bits, 1) for it in (kind.a, kind.b)))
+    whole_bytes = lcm(kind.a.storage.per_whole_bytes, kind.b.storage.per_whole_bytes)  # where columns start
+    packing = lcm(*(max(it.scale_block, 16 * it.sparse, 1) for it in (kind.a, kind.b)), whole_bytes)
 
     def size(m: int, n: int, batch: int, k: int, rest: int) -> Size:
-        rows = max(8 // min(kind.a.storage.bits, kind.b.storage.bits), 1)  # columns start on whole bytes
         of_m, of_n, of_k = launch.multiples
         k = round_up(max(k, least_k) + rest, lcm(of_k, packing))
-        return Size(round_up(m, lcm(of_m, rows)), round_up(n, lcm(of_n, rows)), batch if kind.batched else 1, k)
+        return Size(
+            round_up(m, lcm(of_m, whole_bytes)), round_up(n, lcm(of_n, whole_bytes)), batch if kind.batched else 1, k
+        )
 
     depth = min(spec.depth * 4 * launch.splits, round_up(_DEEPEST, spec.depth))
+    # Small tiles are cheap enough to have many, which tries their order. A large one gets less than a whole tile of N.
+    down, across = (2, 5) if spec.tile_m * spec.tile_n <= _SMALL_TILE else (1, 1)
     return (
-        size(spec.tile_m + 7, spec.tile_n - 3 if spec.tile_n > 3 else 1, 2, spec.depth, 5),
+        size(down * spec.tile_m + 7, max(across * spec.tile_n - 3, 1), 2, spec.depth, 5),
         size(round_up(spec.tile_m, 16) + 16, round_up(spec.tile_n, 16) + 16, 1, round_up(depth, 16), 16),
     )
 
