@@ -4,12 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tuner import sparse
     from tuner.campaign.api import Results, run
     from tuner.library.api import Library
     from tuner.model.errors import TunerError
 
 __version__ = "0.1.0"
-__all__ = ["Library", "Results", "TunerError", "run"]
+__all__ = ["Library", "Results", "TunerError", "run", "sparse"]
 
 _HOMES = {
     "Library": "tuner.library.api",
@@ -21,6 +22,8 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     """Import a public name on first use, so that `import tuner` stays quick."""
+    if name == "sparse":
+        return import_module("tuner.sparse")
     if name not in _HOMES:
         raise AttributeError(f"module 'tuner' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

@@ -98,12 +98,12 @@ def test_a_misspelt_key_is_pointed_out(read):
     [
         ("DataType: BFloat61", "did you mean BFloat6"),
         ("DataType: null", "needs a DataType"),
-        ("DataType: D, DestDataType: H", "D|f64"),
+        ("DataType: D, DestDataType: H", "f64 x f64 cannot give f16"),
         ("UseScaleAB: Both", "scalar, vector"),
         ("MXBlockA: 8", "0, 16, 32"),
         ("MirrorDimsA: [0]", "MirrorDimsA is not supported"),
     ],
 )
 def test_a_wrong_type_is_refused_with_its_line(read, keys, message):
-    with pytest.raises(InputError, match=f"config.yaml:3: .*({message})"):
+    with pytest.raises(InputError, match=f"config.yaml:3: .*{message}"):
         read(keys)

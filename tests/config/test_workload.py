@@ -111,7 +111,7 @@ def test_a_logged_call_keeps_its_meaning(init):
         SHAPES.encode("utf-8-sig"),
         SHAPES.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
         "sep=;\nMy shapes;;;;\n;;;;\nm; n; k; Batch Count; Calls\n1024,0;64;2.048;1;3,0\n;;;;\n16;32;48;4;\n",
-        'name,K,N,M,batch,count,\n"up, first","2,048",64,1024.0,,3,\nsmall,48,32,16,4\n',
+        'name,K,N,M,batch,count,\n"up, first","2,048",64,1024.0,,3,\nsmall,48,32,16,4\nTotal,2096,96,1040\n',
     ],
 )
 def test_a_table_of_shapes_as_spreadsheets_save_it(init, content):

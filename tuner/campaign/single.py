@@ -1,15 +1,17 @@
 """One GEMM, as `tuner bench` runs it: a campaign of one problem that keeps no folder."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tuner.campaign.api import tune
+from tuner.campaign.inspection import inspect
 from tuner.campaign.loop import Observer
 from tuner.config.workload.request import Request
 from tuner.devices.discovery import Choice
+from tuner.harness.check import Figures
 from tuner.model.candidate import Candidate
 from tuner.model.config import Axis, Config, Group
 from tuner.model.errors import InputError
@@ -29,6 +31,7 @@ class Outcome:
     entries: Sequence[tuple[Candidate, Measurement]]
     winner: int | None
     message: str  # why there is no winner
+    figures: Mapping[int, Figures] = field(default_factory=dict)  # by entry, where the request asks for them
 
     @property
     def succeeded(self) -> bool:
@@ -80,7 +83,7 @@ def _measure(request: Request, group: Group, choice: Choice, observer: Observer)
     return Outcome(entries, None if winner is None else numbers.index(winner), result.standing.message)
 
 
-def run_single(request: Request, choice: Choice, observer: Observer) -> Outcome:
+def _search(request: Request, choice: Choice, observer: Observer) -> Outcome:
     """Sweeps vary the chosen kernels: the cost model's best, or after tuning the fastest that takes every value."""
     ranked = _by_estimate(request, choice.target)
     if request.kernels is None:
@@ -92,3 +95,21 @@ def run_single(request: Request, choice: Choice, observer: Observer) -> Outcome:
     able = [candidate for candidate in ranked if _takes_sweeps(candidate, request, choice.target)]
     chosen = tuple(candidate.solution.values for candidate in (able or ranked)[: request.kernels or 1])
     return _measure(request, _group(request, (chosen, *request.sweeps)), choice, observer)
+
+
+def run_single(request: Request, choice: Choice, observer: Observer) -> Outcome:
+    """The tensors that are saved are the first wrong kernel's, and with none the winner's."""
+    outcome = _search(request, choice, observer)
+    wrong = [number for number, (_, found) in enumerate(outcome.entries) if found.status is Status.WRONG]
+    saved = next(iter(wrong), outcome.winner) if request.dump else None
+    wanted = {
+        number: (candidate, request.dump if number == saved else None)
+        for number, (candidate, found) in enumerate(outcome.entries)
+        if number == saved or (request.verify and found.time_us)
+    }
+    if not wanted:
+        return outcome
+    figures = inspect(wanted, request.call.problem, choice.target, request.settings)
+    if saved is not None:
+        observer.note(f"the tensors of [{saved}] are in {request.dump}")
+    return replace(outcome, figures=figures)

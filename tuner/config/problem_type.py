@@ -9,6 +9,7 @@ from tuner.config.type_names import TypeNames
 from tuner.model.dtypes import DataType
 from tuner.model.names import default_bias_types
 from tuner.model.problem import Operand, ProblemType
+from tuner.model.type_combinations import check_types
 
 T = DataType
 ConstantStrides = dict[str, dict[int, int]]  # by tensor ("A", "B" or "Bias"): the fixed stride of an index
@@ -28,29 +29,6 @@ _CONTRACTIONS = {
     for a in ((0, k), (k, 0))
     for b in ((1, k), (k, 1))
 }
-
-
-def type_conflict(kind: ProblemType) -> str | None:
-    """Why these types make no GEMM on any target."""
-    inputs = [t for operand in (kind.a, kind.b) for t in (operand.storage, operand.multiplier)]
-    every = [*inputs, kind.dest, kind.compute]
-    multiplier = kind.a.multiplier
-    if odd := next((t for t in every if t in (T.UE8M0, T.UE5M3, T.I64)), None):
-        return f"{odd.code} cannot be an input, output or compute type"
-    if T.I32 in inputs:
-        return "I cannot be an input type; integer inputs are I8 or 4xi8"
-    if any(t in (T.F64, T.C32, T.C64) for t in every) and len(set(every)) > 1:
-        return "D, C and Z mix with no other type: inputs, output and compute type must all be the same"
-    if multiplier.is_integer != kind.b.multiplier.is_integer or (T.I8X4 in inputs and len(set(inputs)) > 1):
-        return f"{multiplier.code} cannot be multiplied by {kind.b.multiplier.code}"
-    if kind.dest in (T.I8X4, T.XF32) or kind.dest.bits < 8 or (kind.dest is T.I32 and not multiplier.is_integer):
-        return f"{multiplier.code} inputs cannot give {kind.dest.code} outputs; set DestDataType"
-    computes = (T.I32, T.F32) if multiplier.is_integer else (T.F32, T.F64, T.C32, T.C64, T.F16, T.BF16)
-    if kind.compute not in computes or (kind.compute is T.I32 and not kind.dest.is_integer):
-        return (
-            f"{multiplier.code} to {kind.dest.code} cannot be computed in {kind.compute.code}; set ComputeDataType: S"
-        )
-    return None
 
 
 class _Reader:
@@ -79,8 +57,6 @@ class _Reader:
         reduced = self.dtype("F32XdlMathOp", T.F32) is T.XF32 and multiplier is T.F32
         block = int(keys.word(f"MXBlock{side}", ("0", "16", "32")))
         scale_type = self.dtype(f"DataTypeMXS{side}", T.UE8M0)
-        if block and scale_type not in (T.UE8M0, T.E4M3, T.UE5M3):
-            keys.findings.add(keys[f"DataTypeMXS{side}"].error(f"DataTypeMXS{side} takes E8, F8 or E5M3"))
         return Operand(
             storage=T.F32 if storage is T.XF32 else storage,
             multiplier=T.XF32 if reduced else multiplier,
@@ -185,12 +161,10 @@ def read_problem_type(keys: Section, names: TypeNames, shuffled_scales: bool) ->
     strides = {tensor: dict(keys.each(f"SetConstStride{tensor}", _stride_pair)) for tensor in ("A", "B", "Bias")}
     kind = read.with_epilogue(read.product(), strides)
     # After an error some types are stand-ins, and a conflict among those would mislead.
-    if len(keys.findings.errors) == errors and (conflict := type_conflict(kind)):
+    if len(keys.findings.errors) == errors and (conflict := check_types(kind)):
         keys.findings.add(keys["DataType"].error(conflict))
     for name in _UNSUPPORTED:
         if keys[name].items() and keys[name].truth() is not False and keys[name].value != "0":
             keys.findings.add(keys[name].error(f"{name} is not supported"))
-    if (kind.a.scale_from_amax or kind.b.scale_from_amax) and kind.scale_ab != "scalar":
-        keys.findings.add(keys.node.error("ScaleAFromAmax and ScaleBFromAmax need UseScaleAB: Scalar"))
     keys.report_unread(_SILENT)
     return kind, strides

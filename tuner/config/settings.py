@@ -88,11 +88,11 @@ def _timing(keys: Section, wants_winners: bool) -> Timing:
     )
 
 
-def _file_name(node: Node) -> str:
+def _file_name(node: Node) -> str | None:
     name = node.text("ScheduleName")
     if len(name) > 80 or not name.isprintable() or "/" in name or "\\" in name:
-        raise node.error("ScheduleName starts a file's name: it takes at most 80 characters, and no / or \\")
-    return name
+        raise node.error("ScheduleName starts a file's name: it takes at most 80 printable characters, and no / or \\")
+    return name or None
 
 
 def _outputs(keys: Section, top: Section) -> Outputs:

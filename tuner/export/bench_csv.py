@@ -1,6 +1,7 @@
 """`hipblaslt-bench`'s lines of results, and its tuning file."""
 
 import fcntl
+import math
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -58,6 +59,11 @@ def result_columns(call: Call, time_us: float) -> dict[str, object]:
         "hipblaslt-GB/s": moved / 2**30 / time_us * 1e6,
         "us": time_us,
     }
+
+
+def check_columns(norm: float, atol: float, rtol: float) -> Columns:
+    """The reference is computed on the device, so there is no time of one on the processor to give."""
+    return {"CPU-Gflops": math.nan, "CPU-us": math.nan, "norm_error": norm, "atol": atol, "rtol": rtol}
 
 
 def two_lines(columns: Columns, start: str) -> str:

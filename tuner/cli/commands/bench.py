@@ -11,7 +11,7 @@ from tuner.cli.progress import progress_display
 from tuner.config.workload.flags import PROBLEM_FLAGS, RUN_FLAGS, dashed
 from tuner.config.workload.request import Request, device_index, read_flags, read_requests
 from tuner.devices.discovery import Choice, choose_target
-from tuner.export.bench_csv import append_tuning_record, result_columns, tuning_record, two_lines
+from tuner.export.bench_csv import append_tuning_record, check_columns, result_columns, tuning_record, two_lines
 
 # hipblaslt-bench's flags take lists and optional values, which Typer's parser cannot.
 CONTEXT = {"ignore_unknown_options": True, "allow_extra_args": True, "help_option_names": []}
@@ -34,7 +34,13 @@ def _print(request: Request, outcome: Outcome, choice: Choice, tuning_file: Path
         columns = result_columns(request.call, found.time_us)
         if index == outcome.winner and tuning_file:
             append_tuning_record(tuning_file, tuning_record(columns, index, choice.target))
+        if request.verify:
+            figures = outcome.figures[index]
+            columns |= check_columns(figures.norm, figures.atol, figures.rtol)
         shown[index] = two_lines(columns, f"[{index}]:")
+        if request.verify:
+            ulps = f"{figures.max_ulp:g} ULP at most, {figures.mean_ulp:.3g} on average"
+            print(f"[{index}] passed: {'exact' if figures.exact else ulps}", file=sys.stderr)
         if request.kernel_info:
             shown[index] += f"    --Solution index: {index}\n    --Solution name:  {candidate.name}\n"
             shown[index] += f"    --kernel name:    {candidate.spec.symbol}\n"

@@ -83,7 +83,7 @@ RUN_FLAGS = (
     Flag("flush", "switch", "Flush the instruction cache after each launch"),
     Flag("skip_slow_solution_ratio", "value", "Skip a kernel whose warm-up time x this exceeds the best"),
     Flag("verify", "switch", "Print the check's figures; every kernel is checked anyway", ("v",)),
-    Flag("dump_matrix", "switch", "Save the tensors as .npy files in ./tensors"),
+    Flag("dump_matrix", "switch", "Save the tensors as .npy files in ./matrix_dump"),
     Flag("print_kernel_info", "switch", "Print each solution's name"),
     Flag("yaml", "value", "Run each GEMM of this log, in either format, in place of the one that the flags describe"),
     Flag("help", "switch", "Print this", ("h",)),

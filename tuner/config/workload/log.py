@@ -32,7 +32,7 @@ def _entries(path: Path) -> Iterator[tuple[int, str]]:
                 if line.endswith("\\\n") and len(held) < limits.LOG_LINE:  # a command in a shell script goes on
                     held += line[:-2] + " "
                 elif held or _COMMAND in line or "matmul" in line:
-                    whole, held = _COLOUR.sub("", held + line), ""
+                    whole, held = _COLOUR.sub("", held + line).replace("\u00a0", " "), ""
                     starts = [match.start() for match in _START.finditer(whole)]
                     for start, end in zip(starts, [*starts[1:], None], strict=False):
                         if whole[start] != "{" or "matmul" in whole[start:end]:

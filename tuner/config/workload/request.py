@@ -17,6 +17,7 @@ from tuner.model.settings import NAMED_FILLS, Fills, Limits, Settings, Timing
 
 _SWEEPS = {"splitk": "GlobalSplitU", "wgm": "WorkGroupMapping"}
 _TUNING_ROTATION_MB = 512
+_DUMP_FOLDER = Path("matrix_dump")
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,8 @@ class Request:
     sweeps: tuple[Axis, ...]
     flush: bool
     verify: bool
-    dump: bool
     kernel_info: bool
+    dump: Path | None  # the folder for the tensors
 
 
 def read_flags(words: Sequence[str]) -> Section:
@@ -106,10 +107,12 @@ def read_requests(keys: Section, fnuz: bool, recording: bool) -> list[Request]:
         device=device_index(keys),
     )
     kernels, sweeps = _kernels(keys, recording), tuple(filter(any, (_sweep(keys, flag) for flag in _SWEEPS)))
-    switches = [keys.flag(name) for name in ("flush", "verify", "dump_matrix", "print_kernel_info")]
-    requests = [
-        Request(call, replace(settings, fills=_fills(keys, call)), kernels, sweeps, *switches) for call in calls
-    ]
+    flush, verify, kernel_info, dump = map(keys.flag, ("flush", "verify", "print_kernel_info", "dump_matrix"))
+    requests = []
+    for number, call in enumerate(calls):
+        folder = _DUMP_FOLDER / (str(number) if len(calls) > 1 else "") if dump else None
+        filled = replace(settings, fills=_fills(keys, call))
+        requests.append(Request(call, filled, kernels, sweeps, flush, verify, kernel_info, folder))
     keys.findings.raise_errors()
     return requests
 

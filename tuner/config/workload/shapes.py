@@ -30,6 +30,7 @@ _SYNONYMS = {
     }.items()
     for name in names.split()
 }
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
 _KNOWN = frozenset({"transpose", "call_count", *(flag.name for flag in PROBLEM_FLAGS)})
 _WHOLE = frozenset({"call_count", "batch_count", *(flag.name for flag in PROBLEM_FLAGS if flag.takes == "list")})
 
@@ -92,6 +93,9 @@ def read_shapes(path: Path, defaults: Mapping[str, Node], notes: list[str]) -> C
     findings = Findings()
     calls: Counter[Call] = Counter()
     for row in table.rows:
+        if _TOTAL.fullmatch(row.cells[0].flow()):
+            notes.append(f"{row.where}: skipped a row of totals")
+            continue
         with findings.collecting():
             call, count = _row(table, dict(zip(columns, row.cells, strict=True)), defaults)
             calls[call] += count
