@@ -11,15 +11,14 @@ from typing import Any, ClassVar
 from weakref import WeakValueDictionary
 
 from tuner.library.arrays import Framework, data_type, framework_of
-from tuner.library.call import OUT, Call, Runtime, ScalarValues
+from tuner.library.call import OUT, Call, Runtime, ScalarValues, alignment_of
 from tuner.library.catalog import Choice
 from tuner.library.dispatch import ANY_ALIGNMENT, Dispatcher
 from tuner.library.readings import ARRAYS, Request
 from tuner.library.scratch import Scratch
 from tuner.library.sources import device_for, load_package
 from tuner.model.activations import Activation
-from tuner.model.errors import DeviceError, InputError
-from tuner.model.integers import power_of_two_dividing
+from tuner.model.errors import InputError
 
 Location = str | os.PathLike[str]
 _CALLS_KEPT = 4096
@@ -88,7 +87,7 @@ class Library:
         largest magnitude before `scale_d`.
         """
         arrays = [a, b, out, c, bias, scale_a, scale_b, scale_c, scale_d, scale_alpha, aux, amax]
-        scalars = (alpha, beta, tuple(activation_args), seed)
+        scalars = (alpha, beta, seed, *activation_args)
         torch = sys.modules.get("torch")
         if torch is not None and torch.compiler.is_compiling():
             from tuner.library.torch_op import traced_matmul
@@ -103,9 +102,10 @@ class Library:
         given = [a, b, *(arrays.get(name) for name in ARRAYS[2:])]
         framework = framework_of(type(a))
         request = self._request(framework, given, activation, out_dtype)
-        addresses = [framework.pointer(x) for x, name in zip(given, ARRAYS, strict=True) if _is_large(request, name)]
+        named = zip(ARRAYS, given, strict=True)
+        addresses = [framework.pointer(x) for name, x in named if x is not None and request.views[name].count > 1]
         with self._lock:
-            return self._dispatcher.choose(request, _alignment(addresses))[1].choice
+            return self._dispatcher.choose(request, alignment_of(addresses))[1].choice
 
     def close(self) -> None:
         """Frees its device memory. Graphs that captured its calls must not replay afterwards."""
@@ -137,7 +137,7 @@ class Library:
         dest = None if out_dtype is None else data_type(out_dtype, "out_dtype")
         return Request(views, Activation[word], dest or (views["out"].dtype if "out" in views else None))
 
-    def _prepare(self, key: Hashable, framework: Framework, request: Request, alignment: int) -> Call:
+    def _prepare(self, key: Hashable, framework: Framework, request: Request, alignment: int = ANY_ALIGNMENT) -> Call:
         runtime = self._open_runtime()
         reading, pick = self._dispatcher.choose(request, alignment)
         with framework.on(runtime.index):
@@ -149,46 +149,30 @@ class Library:
         return call
 
     def _run(self, arrays: list[Any], scalars: ScalarValues, activation: str | None, out_dtype: Any) -> Any:
-        """All of this is the host time of every call: it looks up, allocates the result, and writes addresses."""
-        framework = framework_of(type(arrays[0]))
-        signature, pointer = framework.signature, framework.pointer
+        """This is the host time of every call, so it is written out: a loop over the arrays would double it."""
+        a, b, out, c, bias, scale_a, scale_b, scale_c, scale_d, scale_alpha, aux, amax = arrays
+        framework = framework_of(type(a))
+        of = framework.signature
+        try:
+            key = (
+                activation, out_dtype, framework.needs_gradients(), of(a), of(b),
+                out is None or of(out), c is None or of(c), bias is None or of(bias),
+                scale_a is None or of(scale_a), scale_b is None or of(scale_b),
+                scale_c is None or of(scale_c), scale_d is None or of(scale_d),
+                scale_alpha is None or of(scale_alpha), aux is None or of(aux), amax is None or of(amax),
+            )  # fmt: skip
+            call = self._calls.get(key)
+        except (AttributeError, RuntimeError, TypeError):
+            self._request(framework, arrays, activation, out_dtype)  # names the argument that is wrong
+            raise
         with self._lock:
-            try:
-                key = activation, out_dtype, framework.needs_gradients(), *[x is None or signature(x) for x in arrays]
-                call = self._calls.get(key)
-            except (AttributeError, RuntimeError, TypeError):
-                self._request(framework, arrays, activation, out_dtype)  # names the argument that is wrong
-                raise
-            if call is None:
-                request = self._request(framework, arrays, activation, out_dtype)
-                call = self._prepare(key, framework, request, ANY_ALIGNMENT)
-            if arrays[OUT] is None:
-                arrays[OUT] = call.make_result()
-            addresses = [pointer(arrays[place]) for place in call.places]
-            low_bits = 0
-            for at in call.aligned:
-                low_bits |= addresses[at]
-            if low_bits & call.low_bits:
-                alignment = _alignment([low_bits])
+            if call is None or self._runtime is None:
+                call = self._prepare(key, framework, self._request(framework, arrays, activation, out_dtype))
+            if out is None:
+                out = arrays[OUT] = call.make_result()
+            if alignment := call.launch(arrays, scalars):
                 call = self._calls.get((key, alignment)) or self._prepare(
                     (key, alignment), framework, self._request(framework, arrays, activation, out_dtype), alignment
                 )
-                addresses = [pointer(arrays[place]) for place in call.places]
-            if addresses[call.result_at] in addresses[:2] and call.does_work:
-                raise InputError("out must not be a or b")
-            try:
-                call.launch(addresses, scalars)
-            except DeviceError:
-                runtime = self._open_runtime()
-                with framework.on(runtime.index):  # a new thread has no context, or another GPU is the current one
-                    runtime.activate()
-                    call.launch(addresses, scalars)
-        return arrays[OUT]
-
-
-def _is_large(request: Request, name: str) -> bool:
-    return name in request.views and request.views[name].count > 1
-
-
-def _alignment(addresses: Sequence[int]) -> int:
-    return min((power_of_two_dividing(address, ANY_ALIGNMENT) for address in addresses), default=ANY_ALIGNMENT)
+                call.launch(arrays, scalars)
+        return out

@@ -3,23 +3,30 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Number
+from operator import itemgetter
 from typing import Any
 
 from tuner.devices.protocol import Device
 from tuner.library.arrays import Framework
 from tuner.library.catalog import Pick
+from tuner.library.dispatch import ANY_ALIGNMENT
 from tuner.library.readings import ARRAYS, Reading
 from tuner.library.scratch import Scratch
 from tuner.logic.manifest import Package
-from tuner.model.errors import InputError
+from tuner.model.errors import DeviceError, InputError
+from tuner.model.integers import power_of_two_dividing
 from tuner.model.problem import Scalars
 from tuner.model.tensors import tensors_of
 from tuner.runtime.executor import Executor
 from tuner.runtime.patching import PatchedPlan
 from tuner.runtime.plan import FLAGS, WORKSPACE
 
-ScalarValues = tuple[complex, complex | None, Sequence[float], int]  # alpha, beta, activation arguments, seed
+ScalarValues = tuple[Any, ...]  # alpha, beta, the seed, then the activation's arguments
 OUT = ARRAYS.index("out")
+
+
+def alignment_of(addresses: Sequence[int]) -> int:
+    return min((power_of_two_dividing(address, ANY_ALIGNMENT) for address in addresses), default=ANY_ALIGNMENT)
 
 
 @dataclass
@@ -53,28 +60,28 @@ class Call:
         self._patched: PatchedPlan | None = None
         self._scalars: ScalarValues | None = None
         self._stream = framework.stream(runtime.index)
-        self._needs_scratch = bool(pick.plan.workspace_bytes or pick.plan.flag_bytes)
+        self._scratch_sizes = (pick.plan.workspace_bytes, pick.plan.flag_bytes)
+        self._needs_scratch = any(self._scratch_sizes)
         self._scratch_of: dict[int | None, tuple[int, int]] = {}
         self.make_result = framework.maker(reading.result)
 
-        tensors, arrays = tensors_of(reading.problem), dict(reading.arrays)
-        if "c" in tensors:
-            arrays.setdefault("c", "out")  # beta is 0, so it is never read
-        self.places = [ARRAYS.index(name) for name in arrays.values()]
-        self.result_at, self.does_work = self.places.index(OUT), bool(reading.problem.flops)
-        self.aligned = [at for at, name in enumerate(arrays) if tensors[name].count > 1]
-        self.low_bits = pick.plan.alignment - 1
-        left_out = {name: tensor for name, tensor in tensors.items() if name not in arrays}
+        tensors, arrays = tensors_of(reading.problem), reading.arrays
+        self._given, self._pointer = itemgetter(*map(ARRAYS.index, arrays.values())), framework.pointer
+        self._result_at = [*arrays].index("d") if reading.problem.flops else None
+        self._low_bits = pick.plan.alignment - 1
+        self._aligned = [at for at, name in enumerate(arrays) if tensors[name].count > 1 and self._low_bits]
+        left_out = {name: tensor for name, tensor in tensors.items() if name not in (*arrays, "c")}
         capturing = runtime.index is not None and framework.capturing()
         self._constants = [
             runtime.scratch.constant(name * t.output, t.dtype, int(name.startswith("scale")), t.count, capturing)
             for name, t in left_out.items()
         ]
         self._constants += [] if self._needs_scratch else [0, 0]
-        self._names = [*arrays, *left_out, WORKSPACE, FLAGS]
+        self._places = {name: at for at, name in enumerate([*arrays, *left_out, WORKSPACE, FLAGS])}
+        self._places.setdefault("c", self._places["d"])  # beta is 0, so it is never read
 
     def _checked(self, values: ScalarValues) -> Scalars:
-        alpha, beta, arguments, seed = values
+        alpha, beta, seed, *arguments = values
         kind, has_c = self._reading.problem.type, "c" in self._reading.arrays
         if beta and not has_c:
             raise InputError("beta is not 0, so c is needed")
@@ -89,25 +96,43 @@ class Call:
         return scalars
 
     def _scratch(self, stream: int | None) -> tuple[tuple[int, int], Any]:
-        runtime, sizes = self._runtime, (self._plan.workspace_bytes, self._plan.flag_bytes)
+        runtime, sizes = self._runtime, self._scratch_sizes
         if stream and self._framework.capturing():  # the default stream cannot be captured
             return runtime.scratch.for_capture(self._framework, runtime.index, *sizes)
         found = self._scratch_of.get(stream)
         if found is None:
-            found = runtime.scratch.for_stream(stream, *sizes)
+            with self._framework.on(runtime.index):
+                runtime.activate()
+                found = runtime.scratch.for_stream(stream, *sizes)
             if stream != Scratch.PER_THREAD_STREAM:
                 self._scratch_of[stream] = found
         return found, None
 
-    def launch(self, addresses: list[int], scalars: ScalarValues) -> None:
-        """`addresses` are of the arrays at `places`."""
-        stream, addresses = self._stream(), addresses + self._constants
+    def _bind(self, addresses: Sequence[int]) -> PatchedPlan:
+        with self._framework.on(self._runtime.index):
+            self._runtime.activate()
+            self._patched = PatchedPlan(self._executor, self._plan, self._places, addresses)
+        return self._patched
+
+    def launch(self, arrays: Sequence[Any], scalars: ScalarValues) -> int:
+        """Returns 0. Where the addresses are too little aligned for its plan, it runs nothing and returns how much."""
+        addresses, stream = [*map(self._pointer, self._given(arrays)), *self._constants], self._stream()
+        for at in self._aligned:
+            if addresses[at] & self._low_bits:
+                return alignment_of([addresses[at] for at in self._aligned])
+        if self._result_at and addresses[self._result_at] in (addresses[0], addresses[1]):
+            raise InputError("out must not be a or b")
         if self._needs_scratch:
             scratch, _held_until_launched = self._scratch(stream)
             addresses += scratch
-        if self._patched is None:
-            self._patched = PatchedPlan(self._executor, self._plan, self._names, addresses)
+        patched = self._patched or self._bind(addresses)
         if scalars != self._scalars:
-            self._patched.set_scalars(self._checked(scalars))
+            patched.set_scalars(self._checked(scalars))
             self._scalars = scalars
-        self._patched(addresses, stream)
+        try:
+            patched(addresses, stream)
+        except DeviceError:
+            with self._framework.on(self._runtime.index):  # a new thread has no context, or another GPU is current
+                self._runtime.activate()
+                patched(addresses, stream)
+        return 0

@@ -28,7 +28,7 @@ def _matmul(name: str, *arguments: Any) -> Any:
     a, b, *others, alpha, beta, activation_args, seed, activation, out_dtype = arguments
     with torch.no_grad():
         arrays = [a, b, None, *others, None, None]
-        result = _library(name)._run(arrays, (alpha, beta, tuple(activation_args), seed), activation, out_dtype)
+        result = _library(name)._run(arrays, (alpha, beta, seed, *activation_args), activation, out_dtype)
     return result.contiguous()  # as the compiler was told; only a column-major problem type makes this a copy
 
 
@@ -52,9 +52,7 @@ def traced_matmul(name: str, arrays: Sequence[Any], scalars: ScalarValues, activ
         raise InputError("aux and amax are not taken under torch.compile")
     if torch.is_grad_enabled() and any(array is not None and array.requires_grad for array in arrays):
         raise InputError("an argument requires a gradient, and matmul has none; call it under torch.no_grad()")
-    alpha, beta, activation_args, seed = scalars
+    alpha, beta, seed, *activation_args = scalars
     dtype = dtype if out is None else out.dtype
-    result = torch.ops.gemm_tuner.matmul(
-        name, a, b, *others, alpha, beta, list(activation_args), seed, activation, dtype
-    )
+    result = torch.ops.gemm_tuner.matmul(name, a, b, *others, alpha, beta, activation_args, seed, activation, dtype)
     return result if out is None else out.copy_(result)

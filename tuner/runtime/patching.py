@@ -1,7 +1,7 @@
 """A plan that is bound once and then run on other tensors: only addresses and changed scalars are written."""
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
 
 from tuner.model.arguments import Struct
@@ -23,14 +23,14 @@ def _starts_with_address(encode: Callable[[int], bytes], address: int) -> bool:
 
 
 class PatchedPlan:
-    """`names` orders the plan's buffers, and each call brings their addresses in that order.
+    """Each call brings a list of addresses, and `places` says where in it each of the plan's buffers is.
 
     Steps that prepare a stored operand run on every call, since the caller may have changed that operand.
     Launches copy their arguments, so a call may follow at once; two threads may not call together.
     """
 
-    def __init__(self, executor: Executor, plan: Plan, names: Sequence[str], addresses: Sequence[int]) -> None:
-        buffers, places = dict(zip(names, addresses, strict=True)), {name: at for at, name in enumerate(names)}
+    def __init__(self, executor: Executor, plan: Plan, places: Mapping[str, int], addresses: Sequence[int]) -> None:
+        buffers = {name: addresses[at] for name, at in places.items()}
         self._launches = [executor.prepare(step, buffers, Scalars()) for step in plan.steps]
         self._words: list[tuple[memoryview, int, int, int]] = []
         self._descriptors: list[tuple[bytearray, int, int, int, Callable[[int], bytes]]] = []
