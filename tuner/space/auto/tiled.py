@@ -1,14 +1,187 @@
-"""`tiled` kernels to try on a GPU."""
+"""`tiled` kernels to try on a GPU: the macro tiles that suit the size, each with the pipelines that suit the type."""
 
-import itertools
 from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
 
-from tuner.model.problem import Problem
+from tuner.model.instructions import Instruction
+from tuner.model.integers import ceil_div, power_of_two_dividing
+from tuner.model.parameters import Value
+from tuner.model.problem import SIDES, Problem
 from tuner.model.solution import Solution
 from tuner.model.targets import Target
+from tuner.model.tensors import tensors_of
+from tuner.space.families.tiled_shape import fitting_instructions, lane_registers, plain_instruction
+
+Values = dict[str, Value]
+
+_EXTENTS = (8, 16, 32, 64, 96, 128, 160, 192, 256)
+_SPLITS = (1, 2, 3, 4, 6, 8, 16, 32)
+_TILES_KEPT = 6
+_LEAST_SPLIT_K = 256
+_NARROW = 64
+
+
+@dataclass(frozen=True)
+class _Space:
+    """The proposals for one instruction."""
+
+    problem: Problem
+    target: Target
+    instruction: Instruction
+    swapped: bool
+
+    @property
+    def plain(self) -> bool:
+        return self.instruction.style == "fma"
+
+    @property
+    def narrow(self) -> bool:
+        """Whether its time goes into streaming one operand, which takes many loads in flight."""
+        return min(max(s.m for s in self.problem.sizes), max(s.n for s in self.problem.sizes)) <= _NARROW
+
+    def tile_count(self, tile: tuple[int, int]) -> int:
+        return sum(ceil_div(s.m, tile[0]) * ceil_div(s.n, tile[1]) * s.batch for s in self.problem.sizes)
+
+    def cost(self, tile: tuple[int, int], splits: int) -> float:
+        """Whole waves of padded tiles. A row that is loaded costs as much as `balance` products."""
+        balance = 16 if self.plain or self.instruction.a_type.bits > 32 else 96
+        waves = ceil_div(self.tile_count(tile) * splits, self.target.compute_units)
+        depth = self.problem.size.k / splits + (128 if splits > 1 else 32)
+        return waves * depth * (tile[0] * tile[1] + balance * (tile[0] + tile[1]))
+
+    def splits(self, tile: tuple[int, int]) -> list[int]:
+        """None, the two best, and for a narrow problem those that put several blocks on each unit."""
+        allowed = [n for n in _SPLITS if n == 1 or self.problem.size.k >= n * _LEAST_SPLIT_K]
+        ranked = sorted(allowed, key=lambda n: self.cost(tile, n))
+        crowding = [n for n in allowed if self.tile_count(tile) * n <= 6 * self.target.compute_units]
+        close = [n for n in ranked[:2] if self.cost(tile, n) < self.cost(tile, 1)]
+        return sorted({1, *close, *(crowding[-3:] if self.narrow else ())})
+
+    def tiles(self) -> list[tuple[int, int]]:
+        """The cheapest. Extents that are not powers of two are many and alike, so they get only a few places."""
+        size_m, size_n = self.instruction.shape(self.swapped)
+        fitting = [(m, n) for m, n in product(_EXTENTS, _EXTENTS) if m % size_m == 0 and n % size_n == 0]
+        usable = sorted(
+            (tile for tile in fitting if self.wave_grids(tile)),
+            key=lambda tile: min(self.cost(tile, n) for n in self.splits(tile)),
+        )
+        even = [(m, n) for m, n in usable if (m * n).bit_count() == 1]
+        return list(dict.fromkeys(even[:_TILES_KEPT] + usable[:2]))
+
+    def sums(self, tile: tuple[int, int], waves: int) -> int:
+        """A lane's registers of them."""
+        return tile[0] * tile[1] * self.instruction.accumulator.bits // 32 // (waves * self.target.wave)
+
+    def wave_grids(self, tile: tuple[int, int]) -> list[tuple[int, int, int]]:
+        """Four waves and eight, each as square as can be. Waves that a small tile cannot feed split K."""
+        size_m, size_n = self.instruction.shape(self.swapped)
+        found = []
+        for waves in (4, 8):
+            across = waves
+            while across > 1 and self.sums(tile, across) < 16:
+                across //= 2
+            grids = [(m, across // m) for m in (1, 2, 4, 8) if across % m == 0]
+            grids = [(m, n) for m, n in grids if tile[0] % (m * size_m) == 0 and tile[1] % (n * size_n) == 0]
+            if grids and self.sums(tile, across) <= 128 + 32 * (self.target.wave == 64):
+                found.append((*min(grids, key=lambda g: tile[0] / g[0] + tile[1] / g[1]), waves // across))
+        return found
+
+    def tiling(self, tile: tuple[int, int], waves: tuple[int, int, int]) -> Values:
+        size_m, size_n = self.instruction.shape(self.swapped)
+        each = (tile[0] // waves[0] // size_m, tile[1] // waves[1] // size_n)
+        found: Values = {
+            "WavefrontSize": self.target.wave,
+            "WorkGroup": (size_m * waves[0], size_n * waves[1], waves[2]),
+        }
+        if self.plain:
+            return found | {"ThreadTile": each}
+        named = (size_m, size_n, self.instruction.k, 1, 1, *each, *waves[:2])
+        return found | {"MatrixInstruction": named, "SourceSwap": self.swapped}
+
+    def depths(self, waves_k: int) -> list[int]:
+        """Lines of 64 and 128 bytes in the narrower operand, doubled for a narrow problem and halved if packed."""
+        kind = self.problem.type
+        bits = min(operand.element.bits // (1 + operand.sparse) for operand in (kind.a, kind.b))
+        if self.instruction.k == 1:
+            return [max(depth * 32 // self.instruction.a_type.bits, waves_k) for depth in (8, 16, 32)]
+        lines = (line << self.narrow >> (min(kind.a.element.bits, kind.b.element.bits) < 8) for line in (64, 128))
+        depths = (1 << (8 * line // bits).bit_length() - 1 for line in lines)
+        return sorted({max(depth, self.instruction.k * waves_k) for depth in depths})
+
+    def pipelines(self) -> Iterator[Values]:
+        kind, nvidia = self.problem.type, self.target.dialect == "cuda"
+        crosswise = not (kind.a.k_contiguous and kind.b.k_contiguous)
+        packed = any(o.scale_block or o.storage.bits < 8 for o in (kind.a, kind.b))
+        widened = self.instruction.a_type.bits > min(kind.a.element.bits, kind.b.element.bits)
+        through_registers: Values = {"PrefetchGlobalRead": 2, "1LDSBuffer": -1}
+        if not nvidia or self.plain or (widened and not packed):
+            yield through_registers
+        if not nvidia:
+            yield through_registers | {"1LDSBuffer": 1}
+        if crosswise and not self.plain and (not nvidia or self.instruction.a_type.bits != 16):
+            yield through_registers | {"TransposeLDS": 2}
+        if 16 in self.target.direct_load_bytes:
+            for ahead in (2, 5 if self.narrow else 3) if nvidia and not self.plain else (2,):
+                yield {"DirectToLds": 1, "PrefetchGlobalRead": ahead, "1LDSBuffer": -1}
+        for side in SIDES:
+            if kind.operand(side).swizzled:
+                yield through_registers | {f"DirectToVgpr{side.upper()}": True}
+
+    def fixed(self) -> Values:
+        """NVIDIA's loads must be aligned, so they are no wider than the leading dimension allows."""
+        if self.target.dialect != "cuda":
+            return {"WorkGroupMappingXCC": self.target.chiplets}
+        found: Values = {"StaggerU": 0}
+        members = [tensors_of(member) for member in self.problem.each_member().values()]
+        for side in SIDES:
+            widest = 128 // self.problem.type.operand(side).element.bits
+            width = min(power_of_two_dividing(tensors[side].ld, 32) for tensors in members)
+            if width < min(widest, 16):
+                found[f"GlobalReadVectorWidth{side.upper()}"] = width
+        return found
+
+    def blocks_per_unit(self, tile: tuple[int, int], waves: tuple[int, int, int]) -> int:
+        """Two where that leaves a lane twice the registers of its sums, and four of the smallest."""
+        threads = waves[0] * waves[1] * waves[2] * self.target.wave
+        roomy = 2 * self.sums(tile, waves[0] * waves[1]) <= lane_registers(threads, self.target, 2) + 1
+        if not roomy or self.target.dialect != "cuda":
+            return 1
+        return 4 if self.narrow and threads <= 128 and tile[0] * tile[1] <= 1024 else 2
+
+    def launches(self, tile: tuple[int, int]) -> Iterator[Values]:
+        tiles, units = self.tile_count(tile), self.target.compute_units
+        bands = (8,) if tiles <= units or min(self.problem.size.m, self.problem.size.n) <= 256 else (8, 4, 16)
+        yield from ({"GlobalSplitU": n, "WorkGroupMapping": band} for n, band in product(self.splits(tile), bands))
+        if tiles < 0.9 * units * ceil_div(tiles, units) and self.problem.size.k >= 2 * _LEAST_SPLIT_K:
+            yield {"StreamK": 2}
+
+    def solutions(self) -> Iterator[Solution]:
+        fixed, pipelines = self.fixed(), list(self.pipelines())
+        for tile in self.tiles():
+            launches = list(self.launches(tile))
+            for waves in self.wave_grids(tile):
+                kernel = fixed | self.tiling(tile, waves) | {"BlocksPerUnit": self.blocks_per_unit(tile, waves)}
+                for depth, pipeline, launch in product(self.depths(waves[2]), pipelines, launches):
+                    yield Solution(kernel | {"DepthU": ceil_div(depth, self.problem.type.a.k_pack)} | pipeline | launch)
+
+
+def _instructions(problem: Problem, target: Target) -> list[tuple[Instruction, bool]]:
+    """The deepest of each size."""
+    found: dict[tuple[int, int], tuple[Instruction, bool]] = {}
+    for row, swapped in fitting_instructions(problem.type, target):
+        best, _ = found.setdefault((row.m, row.n), (row, swapped))
+        if best.k < row.k and row.a_type.bits < 64:  # f64's first is as quick, and takes fewer registers
+            found[row.m, row.n] = (row, swapped)
+    shortest = min(max(size.m for size in problem.sizes), max(size.n for size in problem.sizes))
+    return [
+        choice
+        for (rows, _), choice in found.items()
+        if rows <= max(16, shortest // 2) and (rows >= 16 or len(found) == 1)
+    ]
 
 
 def propose(problem: Problem, target: Target) -> Iterator[Solution]:
-    for rows, columns, depth, splits in itertools.product((1, 2, 4), (1, 2, 4), (32, 64), (1, 2, 4)):
-        instruction = (16, 16, 16, 1, 1, rows, columns, 2, 2)
-        yield Solution({"MatrixInstruction": instruction, "DepthU": depth, "GlobalSplitU": splits})
+    choices = _instructions(problem, target) or [(plain_instruction(problem.type, 8, target), False)]
+    for instruction, swapped in choices:
+        yield from _Space(problem, target, instruction, swapped).solutions()

@@ -13,6 +13,7 @@ from tuner.space.rules import Rejected
 from tuner.space.tiling import Tiling
 
 MOST_THREADS = 1024
+_MOST_SUMS = 192
 _AUTOMATIC_LDS = 64 << 10  # what an automatic DepthU may take, so that a larger LDS holds several blocks
 
 
@@ -102,6 +103,11 @@ def _matrix_instruction(
     return max(tiling_ones, key=merit, default=None)
 
 
+def plain_instruction(kind: ProblemType, rows: int, target: Target) -> Instruction:
+    """Multiply-add in every lane, with `rows` lanes along M."""
+    return multiply_add(DataType.I8 if kind.accumulator.is_integer else kind.accumulator, rows, target.wave // rows)
+
+
 def _multiply_add(tiling: Tiling, kind: ProblemType, target: Target) -> Instruction:
     """Lanes in the squarest grid that tiles the macro tile, else in the one that overhangs it least."""
 
@@ -110,9 +116,7 @@ def _multiply_add(tiling: Tiling, kind: ProblemType, target: Target) -> Instruct
         covered = round_up(tiling.tile_m, rows) * round_up(tiling.tile_n, columns)
         return covered, abs(rows.bit_length() - (8).bit_length())
 
-    rows = min((1 << shift for shift in range(target.wave.bit_length())), key=waste)
-    dtype = DataType.I8 if kind.accumulator.is_integer else kind.accumulator
-    return multiply_add(dtype, rows, target.wave // rows)
+    return plain_instruction(kind, min((1 << shift for shift in range(target.wave.bit_length())), key=waste), target)
 
 
 def lane_registers(threads: int, target: Target, blocks: int = 1) -> int:
@@ -120,13 +124,15 @@ def lane_registers(threads: int, target: Target, blocks: int = 1) -> int:
 
 
 def _wave_grid(asked: tuple[int, int], across: tuple[int, int], words: int, target: Target) -> tuple[int, int]:
-    """The config's, grown until a wave's share of the `words` of sums fits half of its registers."""
+    """The config's, grown until a wave's share of the `words` of sums fits half of its registers.
+
+    Where half is CDNA's whole accumulator file, compilers need some of that free, or they move sums about in the loop.
+    """
+    most = min((target.registers + 1) // 2, _MOST_SUMS)
     waves_m, waves_n = (
         power_of_two_dividing(count, 1 << waves.bit_length() - 1) for count, waves in zip(across, asked, strict=True)
     )
-    while (
-        words // (threads := waves_m * waves_n * target.wave) > (target.registers + 1) // 2 and threads < MOST_THREADS
-    ):
+    while words // (threads := waves_m * waves_n * target.wave) > most and threads < MOST_THREADS:
         splits_m, splits_n = across[0] % (2 * waves_m) == 0, across[1] % (2 * waves_n) == 0
         if splits_m and (waves_m <= waves_n or not splits_n):
             waves_m *= 2

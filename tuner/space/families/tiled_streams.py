@@ -282,7 +282,8 @@ def _extra(route: _Route, values: Stream) -> Stream | None:
 
 def _feed(route: _Route, unroll: int, natural: bool) -> Feed:
     staged, asked = route.staged, route.wishes.interleave
-    matrices = natural and route.target.dialect == "cuda" and not route.converts_late and not route.to_vgpr
+    as_staged = not route.converts_late and not route.to_vgpr
+    matrices = natural and route.target.dialect == "cuda" and as_staged and staged.bits <= 32
     transposing = matrices and not route.k_fastest and staged.bits == 16
     widest = min(8, _floor_power_of_two(128 // staged.bits))
     wanted = _floor_power_of_two(asked) if asked > 0 else 1 if transposing else widest
@@ -301,8 +302,8 @@ def feeds_of(shape: Shape, wishes: tuple[Wishes, Wishes], kind: ProblemType, tar
     """A's, B's, and the instructions along K in one step."""
     routes = [_Route(side, kind.operand(side), each, shape, target) for side, each in zip(SIDES, wishes, strict=True)]
     instruction = shape.instruction
-    # ldmatrix delivers the instruction's own order of K, and side bytes pin it.
-    by_matrix = instruction.style == "mma" and instruction.a_type.bits <= 32
-    natural = instruction.side is not None or (by_matrix and not any(r.converts_late or r.to_vgpr for r in routes))
+    # Side bytes pin the instruction's own order of K. For mma.sync any other costs a move of each register.
+    in_order = instruction.style == "mma"
+    natural = instruction.side is not None or (in_order and not any(r.converts_late or r.to_vgpr for r in routes))
     unroll = 1 if natural else _unroll(routes)
     return _feed(routes[0], unroll, natural), _feed(routes[1], unroll, natural), unroll
