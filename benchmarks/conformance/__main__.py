@@ -11,12 +11,13 @@ from functools import partial
 
 from joblib import cpu_count
 
-from benchmarks.conformance.draws import Draw, draw
+from benchmarks.conformance.draws import NARROW_FORMS, Draw, draw, narrow_draw
 from benchmarks.conformance.judge import Judge
 from tuner.campaign.checker import support_binaries
 from tuner.campaign.worker import Worker, WorkerLost
 from tuner.devices.discovery import choose_target
 from tuner.model.canonical import to_json
+from tuner.model.integers import ceil_div
 from tuner.model.targets import Target
 
 _KERNEL_TIMEOUT_S = 60
@@ -27,6 +28,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--target", default="auto", help="a gfx target that is not present is emulated")
     parser.add_argument("--draws", type=int, default=2000, help="problems to check")
     parser.add_argument("--per-kernel", type=int, default=5, help="problems drawn for each kernel")
+    parser.add_argument("--narrow", action="store_true", help="every pair of FP4, FP6 and FP8, in place of draws")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--largest", type=int, default=200, help="of M and N; K goes to twice this")
     parser.add_argument("--time-limit", type=float, default=float("inf"), help="seconds after which no kernel starts")
@@ -49,14 +51,16 @@ def _work(
     counts: Counter[str] = Counter()
     with closing(Worker(partial(Judge, target, emulated))) as worker:
         while time.monotonic() < end and (seed := next(seeds, None)) is not None:
-            family = families[seed % len(families)]
-            drawn = draw(seed, target, family, options.per_kernel, options.largest)
+            if options.narrow:
+                drawn = narrow_draw(seed, target, options.per_kernel, options.largest)
+            else:
+                drawn = draw(seed, target, families[seed % len(families)], options.per_kernel, options.largest)
             try:
                 faults = worker.call("faults", drawn, timeout_s=_KERNEL_TIMEOUT_S)
             except WorkerLost as lost:
                 faults = [str(lost)] * len(drawn.cases)
             _report(drawn, faults)
-            counts += Counter({"kernels": 1, family: len(faults), "failed": sum(map(bool, faults))})
+            counts += Counter({"kernels": 1, drawn.candidate.spec.tag: len(faults), "failed": sum(map(bool, faults))})
     return counts
 
 
@@ -65,7 +69,8 @@ def main() -> int:
     emulated = options.target.startswith("gfx") and options.target != choose_target("auto").target.name
     target = choose_target(options.target, need_device=not emulated).target
     support_binaries(target, emulated)  # once, before each worker would
-    seeds = iter(range(options.first_seed, options.first_seed - (-options.draws // options.per_kernel)))
+    last = len(NARROW_FORMS) if options.narrow else options.first_seed + ceil_div(options.draws, options.per_kernel)
+    seeds = iter(range(options.first_seed, last))
     work = partial(_work, options, target, emulated, seeds, start + options.time_limit)
     with ThreadPoolExecutor(options.jobs) as pool:
         counts = sum((job.result() for job in [pool.submit(work) for _ in range(options.jobs)]), Counter[str]())

@@ -1,5 +1,6 @@
 """What is drawn. A seed gives one kernel, and any number of problems for it."""
 
+import itertools
 from dataclasses import dataclass, replace
 from random import Random
 
@@ -11,7 +12,7 @@ from tuner.model.problem import SIDES, Operand, Problem, ProblemType, Size
 from tuner.model.settings import Fills, Limits, Settings
 from tuner.model.solution import Solution
 from tuner.model.targets import Target
-from tuner.model.type_combinations import FNUZ, OCP, TYPE_COMBINATIONS, WIDE
+from tuner.model.type_combinations import FNUZ, OCP, PACKED, TYPE_COMBINATIONS, WIDE
 from tuner.runtime.plan import Inapplicable
 from tuner.runtime.planner import make_plan
 from tuner.space.families import resolve
@@ -20,6 +21,8 @@ from tuner.space.rules import Rejected
 T = DataType
 _CONVERTIBLE: tuple[DataType, ...] = (*WIDE, *OCP, *FNUZ)
 _ATTEMPTS = 200
+# The types of A and B, whether each is K-contiguous, and whether both have block scales.
+NARROW_FORMS = tuple(itertools.product((*OCP, *PACKED), (*OCP, *PACKED), *[(False, True)] * 3))
 # Each is left at its default in half of the draws.
 _CHOICES: dict[str, dict[str, tuple[Value, ...]]] = {
     "cpu": {},
@@ -180,3 +183,14 @@ def draw(seed: int, target: Target, family: str, cases: int, largest: int) -> Dr
         if len(taken) == cases:
             return Draw(seed, candidate, tuple(taken))
     raise LookupError(f"the {family} family took nothing that the seed {seed} drew for {target.name}")
+
+
+def narrow_draw(index: int, target: Target, cases: int, largest: int) -> Draw:
+    """One of NARROW_FORMS, with the scaled instructions' shapes where the target has them."""
+    rng = Random(f"narrow {index}")
+    a, b, a_along_k, b_along_k, scaled = NARROW_FORMS[index]
+    operands = (Operand(t, t, along_k, scale_block=32 * scaled) for t, along_k in ((a, a_along_k), (b, b_along_k)))
+    kind = ProblemType(next(operands), next(operands), T.F32, T.F32, high_precision=True)
+    shape = rng.choice(((16, 16, 128, 1, 1, 2, 2, 2, 1), (32, 32, 64, 1, 1, 1, 1, 2, 1)))
+    candidate = resolve(Solution({"MatrixInstruction": shape, "DepthU": 128}), kind, target)
+    return Draw(index, candidate, tuple(_case(rng, kind, largest) for _ in range(cases)))

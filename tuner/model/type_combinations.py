@@ -5,7 +5,7 @@ from tuner.model.problem import ProblemType
 
 T = DataType
 WIDE = (T.F32, T.F16, T.BF16)
-OCP, FNUZ, _PACKED = (T.E4M3, T.E5M2), (T.E4M3FNUZ, T.E5M2FNUZ), (T.E2M3, T.E3M2, T.E2M1)
+OCP, FNUZ, PACKED = (T.E4M3, T.E5M2), (T.E4M3FNUZ, T.E5M2FNUZ), (T.E2M3, T.E3M2, T.E2M1)
 
 # The multipliers of A and of B, the compute type, and the output types that they may have.
 TYPE_COMBINATIONS: tuple[tuple[tuple[T, ...], tuple[T, ...], T, tuple[T, ...]], ...] = (
@@ -17,7 +17,7 @@ TYPE_COMBINATIONS: tuple[tuple[tuple[T, ...], tuple[T, ...], T, tuple[T, ...]], 
     ((T.I8,), (T.I8,), T.F32, (T.I32, T.I8, T.F16, T.BF16)),
     ((T.I8X4,), (T.I8X4,), T.I32, (T.I32,)),
     (FNUZ, FNUZ, T.F32, (*WIDE, *FNUZ)),
-    ((*OCP, *_PACKED), (*OCP, *_PACKED), T.F32, (*WIDE, *OCP)),
+    ((*OCP, *PACKED), (*OCP, *PACKED), T.F32, (*WIDE, *OCP)),
     ((T.F16, T.BF16), (T.E2M1,), T.F32, WIDE),
     ((T.E2M1,), (T.F16, T.BF16), T.F32, WIDE),
 )
