@@ -79,7 +79,7 @@ def _outside_tensile(keys: Mapping[str, Any], own: Mapping[str, object]) -> list
         )
     elif keys["NumThreads"] % 32 or keys["NumThreads"] > 1024:
         names.append("WorkGroup")
-    return sorted([*names, *own])
+    return sorted(names + [name for name, value in own.items() if value != _plain(PARAMETERS[name].default)])
 
 
 def _isa(target: Target) -> list[int]:
