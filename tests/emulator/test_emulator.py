@@ -1,4 +1,5 @@
 import shutil
+import subprocess
 
 import ml_dtypes
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from tuner.codegen.compilers.base import zig_program
 from tuner.codegen.compilers.emulator import emulator_compiler
 from tuner.codegen.compilers.host import host_compiler
+from tuner.codegen.render import environment
 from tuner.devices.emulator import KernelFault
 from tuner.model.errors import DeviceError
 from tuner.model.targets import TARGETS
@@ -18,6 +20,7 @@ PREAMBLE = """
   struct alignas(4) Long { unsigned words[40]; };
 """
 AGENT = "__ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT"
+LOAD = "__builtin_amdgcn_global_load_lds(a + thread, lds + thread / 64 * 64, 4, 0, 0);"
 THREADS = np.arange(128, dtype=np.uint32)
 A = 1000 + 3 * THREADS
 
@@ -34,14 +37,15 @@ SOUND = {
     "out[thread] = __builtin_amdgcn_ballot_w64(thread % 64 < 5) + thread;": 31 + THREADS,
     "out[thread] = __builtin_amdgcn_perm(0x44332211, 0xddccbbaa, 0x0c070400);": np.full(128, 0x004411AA),
     "__builtin_nontemporal_store(__builtin_nontemporal_load(a + thread), out + thread);": A,
-    "__builtin_amdgcn_global_load_lds(a + 127 - thread, lds + thread / 64 * 64, 4, 0, 0);"
-    "barrier(); out[thread] = lds[thread];": A[::-1],
+    f"{LOAD} __builtin_amdgcn_s_waitcnt(0); barrier(); out[thread] = lds[127 - thread];": A[::-1],
     f"if (!thread) lds[0] = 0; barrier(); __hip_atomic_fetch_add(lds, 2, {AGENT}); barrier();"
     f"__hip_atomic_fetch_max(out + thread, lds[0] + thread, {AGENT});": 256 + THREADS,
     f"if (thread == 127) __hip_atomic_store(out, 4, {AGENT});"
     f"while (!__hip_atomic_load(out, {AGENT})) __builtin_amdgcn_s_sleep(1); out[thread] = out[0];": np.full(128, 4),
 }
 FAULTY = {
+    f"{LOAD} __builtin_amdgcn_s_waitcnt(1); barrier(); out[thread] = lds[127 - thread];": "127 is loading into",
+    f"{LOAD} barrier(); __builtin_amdgcn_s_waitcnt(0); out[thread] = lds[127 - thread];": "127 is loading into",
     "out[thread] = a[thread + 1];": "thread 127 reads 4 bytes out of bounds, at byte 512 of a, which has 512",
     "out[thread + 1] = 0;": "thread 127 writes 4 bytes out of bounds, at byte 512 of out",
     "if (!thread) *(Long*)out = *(Long*)(a + 100);": "reads .* out of bounds, at byte .* of a",
@@ -60,6 +64,17 @@ FAULTY = {
     f"if (!thread) while (!__hip_atomic_load(out, {AGENT})) __builtin_amdgcn_s_sleep(1);": "no earlier block has done",
 }
 IN_ORDER = f"if (!thread) out[1 + block] = __hip_atomic_fetch_add(out, 1, {AGENT});"
+TURNS = """
+Fiber home, other;
+int digits;
+void count() { for (double i = 1;; ++i) digits = digits * 10 + i, switch_fiber(&other, &home); }
+int main() {
+  alignas(16) static u8 stack[1 << 16];
+  start_fiber(&other, stack, sizeof stack, count);
+  for (int turn = 0; turn < 3; ++turn) switch_fiber(&home, &other);
+  return digits;
+}
+"""
 COMPILERS = {"g++": ("g++",), "clang": ("clang++-22",), "ziglang": zig_program()}
 
 
@@ -122,3 +137,11 @@ def test_fp8_conversions_agree_with_ml_dtypes(snippets, target, types):
         points = np.concatenate([finite, (finite + np.roll(finite, 1)) / 2, finite * 1.07, finite * 0.3])
         found = kernel.run(("to", name), np.zeros(1024, np.uint32), blocks=16, a=points).astype(np.uint8).view(dtype)
         assert np.array_equal(found.astype(np.float32), points.astype(dtype).astype(np.float32), equal_nan=True)
+
+
+@pytest.mark.skipif(not shutil.which("c++"), reason="needs c++")
+def test_the_portable_fibers_take_turns(tmp_path):
+    fibers = environment().get_template("emulator/fibers.h.j2").render()
+    (tmp_path / "main.cpp").write_text(f"using u8 = unsigned char; using u64 = unsigned long;\n{fibers}{TURNS}")
+    subprocess.run(["c++", "-DPORTABLE_FIBERS", "main.cpp"], cwd=tmp_path, check=True)
+    assert subprocess.run([tmp_path / "a.out"]).returncode == 123
