@@ -32,13 +32,20 @@ def support_binaries(target: Target, emulated: bool, cache: Path | None = None) 
         return builder.require((*HARNESS_SPECS, *device_specs(home), *([EmulatorSpec()] * emulated)))
 
 
+class _InlineBuilder(Builder):
+    """A checker waits for each compile anyway, and `verify` already keeps it in a process of its own."""
+
+    def compile(self, source: str) -> bytes:
+        return self.compiler.compile(source)
+
+
 class Checker:
     """Runs in the calling process. With `emulated`, `target` is an AMD one."""
 
     def __init__(self, target: Target, emulated: bool, device: int = 0, cache: Path | None = None) -> None:
         support = support_binaries(target, emulated, cache)
         self.target = target
-        self.builder = Builder(target, cache, 1, find_emulator_compiler(target) if emulated else None)
+        self.builder = _InlineBuilder(target, cache, 1, find_emulator_compiler(target) if emulated else None)
         self._harness = Executor(open_device(choose_target("cpu").target if emulated else target, device, support))
         self._harness.load({spec: support[spec] for spec in HARNESS_SPECS})
         self._executor = Executor(EmulatorDevice(target, support[EmulatorSpec()])) if emulated else self._harness
