@@ -20,9 +20,10 @@ from tuner.space.rules import Rejected
 
 T = DataType
 _CONVERTIBLE: tuple[DataType, ...] = (*WIDE, *OCP, *FNUZ)
+_NARROW, _BOTH = (*OCP, *PACKED), (False, True)
 _ATTEMPTS = 200
 # The types of A and B, whether each is K-contiguous, and whether both have block scales.
-NARROW_FORMS = tuple(itertools.product((*OCP, *PACKED), (*OCP, *PACKED), *[(False, True)] * 3))
+NARROW_FORMS = tuple(itertools.product(_NARROW, _NARROW, _BOTH, _BOTH, _BOTH))
 # Each is left at its default in half of the draws.
 _CHOICES: dict[str, dict[str, tuple[Value, ...]]] = {
     "cpu": {},
