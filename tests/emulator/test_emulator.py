@@ -25,6 +25,7 @@ THREADS = np.arange(128, dtype=np.uint32)
 A = 1000 + 3 * THREADS
 
 SOUND = {
+    "out[thread] = _Float16(float(a[thread])) * __builtin_amdgcn_exp2f(thread % 2);": A << THREADS % 2,
     "lds[thread] = a[thread]; barrier(); out[thread] = lds[127 - thread];": A[::-1],
     "lds[thread] = a[thread]; __builtin_amdgcn_wave_barrier(); out[thread] = lds[thread ^ 1];": A[THREADS ^ 1],
     "out[thread] = lds[thread];": np.full(128, 2**32 - 1),

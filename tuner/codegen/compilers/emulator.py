@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from tuner.codegen.compilers.base import CommandCompiler, CompileError
-from tuner.codegen.compilers.host import find_host_compiler, is_zig
+from tuner.codegen.compilers.host import NATIVE, find_host_compiler, is_zig
 from tuner.codegen.render import environment
 from tuner.files import shipped
 from tuner.model.canonical import digest
@@ -21,6 +21,7 @@ _FLAGS = (
     *("-std=c++17", "-O1", "-fPIC", "-w", "-fno-strict-aliasing", "-fno-exceptions", "-fno-rtti"),
     *("-fno-threadsafe-statics", "-fno-asynchronous-unwind-tables", "-fvisibility=hidden", "-U_FORTIFY_SOURCE"),
     "-fsanitize=kernel-address",
+    NATIVE,  # half-precision conversions and atomics become instructions, so no compiler's library is needed
 )
 # Each access becomes a call, and no shadow memory is needed.
 _GCC_CHECKS = ("--param=asan-instrumentation-with-call-threshold=0", "--param=asan-stack=0", "--param=asan-globals=0")
@@ -91,7 +92,7 @@ def emulator_compiler(host: CommandCompiler, target: Target) -> EmulatorCompiler
     else:
         link = ("-shared", "-nostdlib", "-Wl," + ",".join(_WRAPPED), "-o", "kernel.so")
         steps = ((*flags, "kernel.cpp", *link, *(() if "clang" in host.name else ("-lgcc",))),)
-    compiler = replace(host, steps=steps, machine="")
+    compiler = replace(host, steps=steps)
     names = environment().list_templates(filter_func=lambda name: name.startswith("emulator/"))
     templates = [(shipped("templates") / name).read_text() for name in names]
     return EmulatorCompiler(compiler, target, digest(compiler.identity, target.name, templates))

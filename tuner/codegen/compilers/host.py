@@ -12,9 +12,9 @@ from tuner.codegen.compilers.base import CommandCompiler, PassedOver, first_usab
 from tuner.model.canonical import digest
 from tuner.model.targets import Target
 
-_NATIVE = "-march=native" if platform.machine() in ("x86_64", "AMD64") else "-mcpu=native"
+NATIVE = "-march=native" if platform.machine() in ("x86_64", "AMD64") else "-mcpu=native"
 _FLAGS = (
-    *("-std=c++17", "-O3", _NATIVE, "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math"),
+    *("-std=c++17", "-O3", NATIVE, "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math"),
     *("-fno-strict-aliasing", "-fwrapv", "-fno-exceptions", "-fno-rtti", "-fvisibility=hidden", "-w"),
     *("-shared", "-fPIC", "-pthread"),
 )
@@ -31,10 +31,10 @@ def host_compiler(program: tuple[str, ...]) -> CommandCompiler | PassedOver:
         program = (str(Path(program[0]).absolute()), *program[1:])
     driver = (*program, "clang") if zig else program
     version = output_of([*driver, "--version"])
-    macros = version and output_of([*driver, "-x", "c++", "-std=c++17", _NATIVE, "-dM", "-E", "-"])
+    macros = version and output_of([*driver, "-x", "c++", "-std=c++17", NATIVE, "-dM", "-E", "-"])
     if not (version and macros):
         return PassedOver(
-            shlex.join(program), f"it does not take C++17 with {_NATIVE}" if version else "it does not run"
+            shlex.join(program), f"it does not take C++17 with {NATIVE}" if version else "it does not run"
         )
     # `zig c++` would first build a C++ library, which no kernel needs.
     step = ("cc", *_STEP, "-g0", "-fno-threadsafe-statics") if zig else _STEP
