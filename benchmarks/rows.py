@@ -11,7 +11,8 @@ from tuner.model.errors import InputError
 from tuner.model.problem import Operand, Problem, ProblemType, Size
 from tuner.model.settings import Fills, Settings, Timing
 
-ROTATING_BYTES = 256 << 20
+# Over 256 MiB, an evict-first load still finds a tenth of an operand in a 50 MiB cache on its next turn.
+ROTATING_BYTES = 1 << 30
 _TYPES = {dtype.code.upper(): dtype for dtype in DataType}
 _ACTIVATIONS = {str(activation): activation for activation in Activation}
 

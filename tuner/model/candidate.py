@@ -24,9 +24,8 @@ class LaunchValues:
     stagger_stride: int = 0  # in K tiles
     stagger_mapping: int = 0
     stream_k: int = 0
-    persistent: bool = False
+    persistent: int = 0
     early_prefetch: int = 0
-    prefetch_c: bool = False
     streaming: int = 0  # bits for A, B, C and D: first to leave the cache
     multiples: tuple[int, int, int] = (1, 1, 1)  # that M, N and K must be
 

@@ -89,11 +89,10 @@ _OWN = [
     Parameter("PingPong", False, _BOOL, "Two teams of consumers take tiles in turn", own=True),
     Parameter("SwapOperands", False, _BOOL, "The instruction's 64 rows run along N, and its width along M", own=True),
     Parameter("ClusterShape", (1, 1, 1), None, "Blocks per cluster along M, N (multicast) and K (split)", own=True),
-    Parameter("Persistent", True, _BOOL, "A fixed grid loops over the tiles", own=True),
+    Parameter("Persistent", 1, range(3), "A fixed grid takes tiles: 1 in turn, 2 in runs of neighbours", own=True),
     Parameter("BlocksPerUnit", 1, (1, 2, 3, 4), "Blocks that fit one multiprocessor together", own=True),
     Parameter("StoreStages", -1, range(-1, 33), "Buffers for TMA stores; 0 stores from registers", own=True),
     Parameter("DeferStores", False, _BOOL, "A finished tile waits in registers, and leaves under the next", own=True),
-    Parameter("PrefetchC", False, _BOOL, "The next tile's C is prefetched to L2", own=True),
     Parameter("EarlyPrefetch", 0, range(65), "K tiles prefetched to L2 while the kernel before ends", own=True),
 ]
 

@@ -17,7 +17,7 @@ SLAB = 64  # rows of X in one instruction
 STEP_BYTES = 32  # of K in one instruction
 WARPGROUP = 128
 PROMOTION_DEPTH = 128  # 8-bit floats are summed this far in the tensor core, and from there on in f32
-BARRIER_BYTES = 1024
+BARRIER_BYTES = 1024  # room for the most stages and store buffers
 _SWIZZLE_ALIGNMENT = 1024
 _LONGEST_BOX = 256
 _STORE_BUFFER_BYTES = 8192
@@ -99,7 +99,8 @@ def _arguments(scalar: DataType) -> Struct:
         (
             *fields("tensor_map", "map_a map_b map_c map_d edge_map_a edge_map_b"),
             *fields(gemm_arguments(scalar), "gemm"),
-            *fields("i32", "whole_items shared_steps sharing_units early_prefetch prefetch_c streaming"),
+            *fields("i32", "whole_items run shared_steps sharing_units"),
+            *fields("i32", "keeps_operands early_prefetch streaming"),
         ),
     )
 
@@ -164,7 +165,8 @@ class HopperSpec(GemmSpec):
     @property
     def rolls_epilogue(self) -> bool:
         """Whether its code is long enough to be worth a loop."""
-        return not self.partial_sums and (not self.store_stages or self.type.activation_set != "none")
+        long = self.type.activation_set != "none" or (not self.store_stages and self.slabs * self.columns > 96)
+        return long and not self.partial_sums
 
     # The epilogue takes a slab in pieces of `piece` columns. For TMA, a few pieces fill one store buffer.
 
@@ -236,5 +238,6 @@ class HopperSpec(GemmSpec):
 
     @property
     def threads(self) -> int:
-        """The producer is one warp, but only a whole warpgroup can give registers away."""
-        return WARPGROUP * self.consumers + (WARPGROUP if self.moved_registers else 32)
+        """The producer is a warp, as is each consumer's store server. Only a whole warpgroup gives registers away."""
+        helpers = 1 + self.consumers * bool(self.store_stages)
+        return WARPGROUP * self.consumers + (WARPGROUP if self.moved_registers else 32 * helpers)

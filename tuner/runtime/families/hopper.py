@@ -102,9 +102,18 @@ def _grid(spec: HopperSpec, call: GemmCall, k_tiles: int) -> tuple[int, dict[str
         call.take_partials(4 * spec.tile_m * spec.tile_n * spec.cluster_size * sharing)
         call.flag_bytes = max(call.flag_bytes, 16 * spec.team_size * spec.cluster_size * sharing)
         call.arguments["flags"] = Pointer(FLAGS)
-    units = max(sharing, min(items, capacity) if launch.persistent else items)
+    waves = ceil_div(items, capacity)
+    units = max(sharing, (items, min(items, capacity), ceil_div(items, waves))[launch.persistent])
     dealt = {"whole_items": items - shared, "shared_steps": shared * k_tiles, "sharing_units": sharing}
+    dealt["run"] = waves if launch.persistent == 2 else 0
     return units, {"gemm.tiles_m": tiles_m, "gemm.tiles_n": tiles_n, **dealt}
+
+
+def _spread(step: Step, call: GemmCall) -> Step:
+    """A small kernel starts while the main loop before it still fills every multiprocessor's registers. Its blocks
+    would all crowd onto the first few to come free, so each claims its share of the shared memory."""
+    each = ceil_div(step.geometry.blocks, call.target.compute_units)
+    return replace(step, geometry=replace(step.geometry, lds_bytes=call.target.lds_bytes // (each + 1) + 1024))
 
 
 def steps(spec: HopperSpec, call: GemmCall) -> list[Step]:
@@ -117,6 +126,12 @@ def steps(spec: HopperSpec, call: GemmCall) -> list[Step]:
     repack, arguments = _operands(spec, call)
     units, dealt = _grid(spec, call, k_tiles)
     arguments |= _output_maps(spec, call) if spec.store_stages else {}
-    arguments |= {name: getattr(call.launch, name) for name in ("early_prefetch", "prefetch_c", "streaming")}
+    arguments |= {name: getattr(call.launch, name) for name in ("early_prefetch", "streaming")}
+    in_step = not (spec.stream_k or parts > 1)
+    arguments["keeps_operands"] = in_step and k_tiles == spec.stages
     geometry = Geometry(units * spec.cluster_size, spec.threads, spec.lds_bytes, spec.cluster_size)
-    return [*repack, Step(spec, geometry, nested("gemm", call.arguments) | arguments | dealt), *reduction]
+    main = Step(spec, geometry, nested("gemm", call.arguments) | arguments | dealt)
+    return [
+        step if step is main or not spec.moved_registers else _spread(step, call)
+        for step in (*repack, main, *reduction)
+    ]

@@ -23,7 +23,8 @@ _ARRANGEMENTS = (
 )
 _MOST_SUMS = {1: 208, 2: 208, 3: 100}  # registers for a lane's sums, by the number of consumers
 _KEPT = 12  # tiles for each way of working
-_WITHIN = 1.35  # times the best estimate
+_SHORT_FLOPS = 3e10  # below this, a kernel's first microsecond shows in its time
+_WITHIN = 1.3  # times the best estimate
 
 
 def _tiles(problem: Problem, promotes: bool) -> Iterator[Shape]:
@@ -42,21 +43,32 @@ def _tiles(problem: Problem, promotes: bool) -> Iterator[Shape]:
                 yield Shape(width, slabs, slices, team, teams, swapped)
 
 
-def _ways_of_working(tile: Shape, problem: Problem, target: Target, steps: int) -> Iterator[Shape]:
-    (m, n), size, units = tile.tile, problem.size, target.compute_units
+def _multicasts(tile: Shape, problem: Problem) -> Iterator[tuple[int, int, int]]:
+    """Clusters of four leave multiprocessors idle, which pays only where a whole side shares one tile."""
+    (m, n), size = tile.tile, problem.size
     across, along = ceil_div(size.m, m), ceil_div(size.n, n)
-    tiles = across * along * size.batch
-    clusters = [(1, 1, 1), *[(2, 1, 1)] * (across > 1 and n % 16 == 0), *[(1, 2, 1)] * (along > 1 and m % 16 == 0)]
-    if tile.teams > 1 and tiles <= units:
+    yield 1, 1, 1
+    for blocks in (2, 4):
+        if across >= blocks and n % (8 * blocks) == 0 and (blocks == 2 or along == 1):
+            yield blocks, 1, 1
+        if along >= blocks and m % (8 * blocks) == 0 and (blocks == 2 or across == 1):
+            yield 1, blocks, 1
+
+
+def _ways_of_working(tile: Shape, problem: Problem, target: Target, steps: int) -> Iterator[Shape]:
+    tiles, units = tile.tiles(problem), target.compute_units
+    if tile.teams > 1:
+        yield from (tile._replace(cluster=cluster) for cluster in _multicasts(tile, problem) if tiles > units)
         return
-    for cluster in clusters:
+    for cluster in _multicasts(tile, problem):
         yield tile._replace(cluster=cluster)
-        if tile.teams == 1 and steps >= 16 and tiles < 8 * units and tiles % units:
+        if steps >= 16 and tiles < 8 * units and tiles % units:
             yield tile._replace(cluster=cluster, stream_k=True)
-        if (splits := min(units // tiles, steps // 4)) > 2 and tile.teams == 1:
+        blocks = cluster[0] * cluster[1]
+        if (splits := min(cluster_capacity(target, blocks) * blocks // tiles, steps // 4)) > 1:
             yield tile._replace(cluster=cluster, splits=splits)
     for parts in range(2, min(8, steps) + 1):
-        if tiles <= cluster_capacity(target, parts) and tile.teams == 1:
+        if tiles <= cluster_capacity(target, parts):
             yield tile._replace(cluster=(1, 1, parts))
 
 
@@ -73,28 +85,38 @@ def _promising(problem: Problem, target: Target, element: int, promotes: bool) -
 
 
 def _kernel_variants(shape: Shape, problem: Problem, target: Target, element: int) -> Iterator[dict[str, Value]]:
-    (m, n), size, step = shape.tile, problem.size, 128 // element
+    (m, n), step = shape.tile, 128 // element
+    steps = ceil_div(problem.size.k, step)
     staged = shape.cluster[2] == 1 and shape.splits == 1
-    yield {}
-    if staged and shape.teams == 1 and ceil_div(size.m, m) * ceil_div(size.n, n) * size.batch > target.compute_units:
-        yield {"DeferStores": True}
-    if m + n <= 256 and problem.size.k >= 8 * step:
-        yield {"DepthU": 2 * step}
-    if m * n <= 128 * 128:
+    several_tiles = shape.tiles(problem) > target.compute_units
+    yield {"DeferStores": staged and several_tiles and shape.teams == 1 and steps > 8}
+    for factor in (2, 4):  # a stage costs a fixed time, which a small tile must spread over more K
+        if factor * (m + n) <= 512 and steps >= 4 * factor:
+            yield {"DepthU": factor * step}
+    if m + n <= 144 and not several_tiles:
         yield {"BlocksPerUnit": 2}
     if staged and m * n <= 128 * 32:
         yield {"StoreStages": 0}
-    if staged and problem.size.k <= 24 * step:  # the output is a large part of the work
-        yield {"StoreStages": 12}
+    if staged and several_tiles and steps <= 24:  # the output is a large part of the work, and gets the room
+        yield {"Stages": 3 if m + n > 256 else 4}
+        if 2 <= steps <= 8 and not shape.stream_k:
+            yield {"Stages": steps, "Persistent": 2}
 
 
-def _launch_variants(shape: Shape, problem: Problem, target: Target) -> Iterator[dict[str, Value]]:
+def _launch_variants(shape: Shape, problem: Problem, target: Target, in_runs: bool) -> Iterator[dict[str, Value]]:
     (m, n), size = shape.tile, problem.size
     across, along = ceil_div(size.m, m * shape.cluster[0]), ceil_div(size.n, n * shape.cluster[1])
-    several_waves = across * along * shape.cluster[0] * shape.cluster[1] > target.compute_units
-    bands = (4, 8, 16, -8) if several_waves else (8,)
-    for band in dict.fromkeys(min(band, along) for band in bands):
-        yield {"WorkGroupMapping": band, "StaggerU": 0}
+    bands: tuple[int, ...] = (8,)
+    if in_runs:  # a run of tiles shares its rows of A, or its columns of B
+        bands = (min(along, 1024), -min(across, 1024))
+    elif across * along * shape.cluster[0] * shape.cluster[1] > target.compute_units:
+        bands = (8, 4, 16, -8)
+    hints: list[dict[str, Value]] = [{}]
+    if min(across, along) <= 4 and not in_runs:  # the larger operand is read about once
+        hints += [{"NonTemporalA" if size.m >= size.n else "NonTemporalB": 4}, {"NonTemporalA": 4, "NonTemporalB": 4}]
+    prefetches = (0, 1) if problem.flops < _SHORT_FLOPS else (0,)
+    for band, hint, prefetch in itertools.product(dict.fromkeys(min(band, along) for band in bands), hints, prefetches):
+        yield {"WorkGroupMapping": band, "StaggerU": 0, "EarlyPrefetch": prefetch, **hint}
 
 
 def propose(problem: Problem, target: Target) -> Iterator[Solution]:
@@ -113,5 +135,5 @@ def propose(problem: Problem, target: Target) -> Iterator[Solution]:
             "StreamK": 2 * shape.stream_k,
         }
         for kernel in _kernel_variants(shape, problem, target, element):
-            for launch in _launch_variants(shape, problem, target):
+            for launch in _launch_variants(shape, problem, target, "Persistent" in kernel):
                 yield Solution(values | kernel | launch)

@@ -21,94 +21,130 @@ class Shape(NamedTuple):
     cluster: tuple[int, int, int] = (1, 1, 1)
     splits: int = 1
     stream_k: bool = False
+    # The rest is left at its best while shapes are compared.
+    stage_steps: float = 4  # a step is 128 bytes of K
+    resident: tuple[bool, bool] = (False, False)  # whether a block loads A, or B, once for all its tiles
 
     @property
     def tile(self) -> tuple[int, int]:
         x, y = SLAB * self.slabs * self.team[0], self.width * self.slices * self.team[1]
         return (y, x) if self.swapped else (x, y)
 
-
-# Rates in bytes a clock, and delays in clocks. They were chosen against measurements on an H100.
-_CLOCK_MHZ = 1700
-_TENSOR_RATE = 4096  # multiply-adds times the bytes of an element
-_SHARED_RATE = 128
-_INGEST_RATE = 60  # into one multiprocessor
-_L2_RATE = 4600  # out of the whole cache
-_DRAM_SHARE = 0.9
-_LAUNCH = 3000
-_EXTRA_KERNEL = 3500
-_TILE_START = 500
-_STEP = 40
+    def tiles(self, problem: Problem) -> int:
+        m, n = self.tile
+        return sum(ceil_div(size.m, m) * ceil_div(size.n, n) * size.batch for size in problem.sizes)
 
 
-def _soft_max(*terms: float, power: int = 8) -> float:
+class Rates(NamedTuple):
+    """Bytes a clock, delays in clocks, and factors. They are fitted to measurements on an H200."""
+
+    clock_mhz: float = 1700  # under load
+    shared: float = 128
+    ingest: float = 60  # into one multiprocessor
+    l2: float = 4600  # out of the whole cache
+    dram_share: float = 0.9
+    launch: float = 3000
+    stage: float = 300  # the least that one takes
+    promotion: float = 0.15  # added while another warpgroup covers the wait
+    lone_promotion: float = 0.9
+    tile_end: float = 500
+    per_sum: float = 1.5  # of the epilogue, for each of a lane's sums
+    per_stored_byte: float = 0.6
+    per_activation: float = 12
+    narrow_pieces: float = 12  # over a piece's columns
+    swapped_factors: float = 2
+    direct_stores: float = 8
+    handover: float = 1500
+    handover_rate: float = 40
+    stream_k_misses: float = 0.03
+    exchange: float = 700
+    reduction: float = 3500
+    overlap: float = 3  # of DRAM's time with the rest, as the power of a norm
+    shallow_queue: float = 0.08  # for each step that the queue is short of four
+    short_ring: float = 0.1  # where C is read, and the store buffers hold less than a tile
+
+
+RATES = Rates()
+_TENSOR_RATE = 4096  # multiply-adds a clock, times the bytes of an element
+
+
+def _soft_max(*terms: float, power: float = 8) -> float:
     """Limits that are close to each other cost more than the largest alone."""
     return float(sum(term**power for term in terms) ** (1 / power))
 
 
-def _clocks_per_k(shape: Shape, problem: Problem, element: int, promotes: bool, busy: int) -> float:
+def _step_clocks(shape: Shape, problem: Problem, promotes: bool, busy: int, waves: float, rates: Rates) -> float:
     (m, n), size = shape.tile, problem.size
-    tensor = m * n * element / _TENSOR_RATE
-    if promotes:  # a warpgroup waits and adds between runs, which only another one can hide
-        tensor *= 1.1 + 24 / shape.width / 4 if shape.team[0] * shape.team[1] > 1 else 1.5 + 64 / shape.width
-    shared = element * (m * n / (SLAB * shape.width) * (SLAB + shape.width) + (m + n) / 2) / _SHARED_RATE
-    a, b = element * min(m, size.m), element * min(n, size.n)
-    return _soft_max(
-        tensor, shared, (a + b) / _INGEST_RATE, busy * (a / shape.cluster[1] + b / shape.cluster[0]) / _L2_RATE
-    )
+    tensor = m * n * 128 / _TENSOR_RATE
+    if promotes:
+        tensor *= 1 + (rates.promotion if shape.team != (1, 1) else rates.lone_promotion) * (128 / shape.width) ** 0.5
+    a = 128 * min(m, size.m) / (waves if shape.resident[0] else 1)
+    b = 128 * min(n, max(member.n for member in problem.sizes)) / (waves if shape.resident[1] else 1)
+    shared = (128 * m * n / (SLAB * shape.width) * (SLAB + shape.width) + (a + b) / 2) / rates.shared
+    from_l2 = busy * (a / shape.cluster[1] + b / shape.cluster[0]) / rates.l2
+    return _soft_max(tensor, shared, (a + b) / rates.ingest, from_l2, rates.stage / shape.stage_steps)
 
 
-def _epilogue_clocks(shape: Shape, problem: Problem) -> float:
-    (m, n), columns = shape.tile, shape.width * shape.slices
-    per_lane = 1.5 + problem.type.dest.bytes() / 2 + 12 * (problem.activation.name not in ("NONE", "RELU"))
-    per_lane += (columns % 16 > 0) * (3 if shape.swapped else 0.5) + 2 * (shape.swapped and problem.type.adds_bias)
-    if shape.cluster[2] > 1 or shape.splits > 1 or problem.type.dest.bytes(problem.size.ldd) % 16:
-        per_lane += 8
-    return _TILE_START + m * n / 128 * per_lane
+def _epilogue_clocks(shape: Shape, problem: Problem, rates: Rates) -> float:
+    (m, n), kind, columns = shape.tile, problem.type, shape.width * shape.slices
+    stored = 4 if shape.splits > 1 else kind.dest.bytes() * (1 + kind.use_beta)
+    per_sum = rates.per_sum + rates.per_stored_byte * stored
+    per_sum += rates.per_activation * (problem.activation.name not in ("NONE", "RELU"))
+    piece = next(size for size in ((32, 16, 8) if shape.swapped else (32, 40, 24, 16, 8)) if columns % size == 0)
+    per_sum += rates.narrow_pieces / piece * (1 + 3 * (kind.activation_set != "none"))
+    per_sum += rates.swapped_factors * (shape.swapped and kind.adds_bias)
+    per_sum += rates.direct_stores * bool(shape.cluster[2] > 1 or kind.dest.bytes(problem.size.ldd) % 16)
+    return rates.tile_end + m * n / 128 * per_sum
 
 
-def shape_us(shape: Shape, problem: Problem, target: Target, element: int, promotes: bool) -> float:
+def memory_us(problem: Problem, target: Target, rates: Rates = RATES) -> float:
+    """Every matrix moved once."""
+    kind, moved = problem.type, 0
+    for size in problem.sizes:
+        moved += size.batch * (kind.a.storage.bytes(size.m * size.k) + kind.b.storage.bytes(size.n * size.k))
+        moved += size.batch * kind.dest.bytes(size.m * size.n) * (1 + kind.use_beta)
+    return moved / (target.bandwidth_gb_s * rates.dram_share * 1e3)
+
+
+def shape_us(
+    shape: Shape, problem: Problem, target: Target, element: int, promotes: bool, rates: Rates = RATES
+) -> float:
     """`element` is the bytes of one multiplied element."""
-    kind, size, (m, n) = problem.type, problem.size, shape.tile
-    cluster_m, cluster_n, cluster_k = shape.cluster
+    (m, n), (cluster_m, cluster_n, cluster_k), size = shape.tile, shape.cluster, problem.size
     blocks = cluster_m * cluster_n * cluster_k
-    items = ceil_div(size.m, m * cluster_m) * ceil_div(size.n, n * cluster_n) * size.batch * shape.splits
-    capacity, step = cluster_capacity(target, blocks), 128 // element
-    steps = ceil_div(ceil_div(size.k, step), shape.splits * cluster_k)
+    items = shape.splits * sum(
+        ceil_div(s.m, m * cluster_m) * ceil_div(s.n, n * cluster_n) * s.batch for s in problem.sizes
+    )
+    capacity = cluster_capacity(target, blocks)
+    steps = ceil_div(ceil_div(size.k * element, 128), shape.splits * cluster_k)
     shared = shape.stream_k and items % capacity > 0
     waves = items / capacity if shared else ceil_div(items, capacity)
     busy = blocks * (capacity if shared else min(items, capacity))
-    main = steps * max(step * _clocks_per_k(shape, problem, element, promotes, busy), _STEP * 4)
-    epilogue = _epilogue_clocks(shape, problem)
-    clocks = (
-        waves * _soft_max(main, epilogue) + epilogue if shape.teams > 1 else waves * main + max(waves, 1) * epilogue
+    main, end = (
+        steps * _step_clocks(shape, problem, promotes, busy, waves, rates),
+        _epilogue_clocks(shape, problem, rates),
     )
-    outputs = size.m * size.n * size.batch
-    extra = 0.0
+    clocks = waves * _soft_max(main, end) + end if shape.teams > 1 else waves * main + max(waves, 1) * end
+    extra = rates.exchange * (cluster_k > 1)
     if shared:
-        extra = 1500 + (2 + max(0.0, 1 / waves - 1)) * 4 * m * n / 40 + 0.03 * clocks
-    elif cluster_k > 1:
-        extra = 700
+        handovers = 2 + max(0.0, 1 / waves - 1)
+        extra = rates.handover + handovers * 4 * m * n / rates.handover_rate + rates.stream_k_misses * clocks
     elif shape.splits > 1:
-        extra = _EXTRA_KERNEL + 8 * outputs * shape.splits / _L2_RATE
-    moved = size.batch * (kind.a.storage.bytes(size.m * size.k) + kind.b.storage.bytes(size.n * size.k))
-    moved += kind.dest.bytes(outputs) * (1 + kind.use_beta)
-    dram = moved / (target.bandwidth_gb_s * _DRAM_SHARE * 1e3) * _CLOCK_MHZ
-    return (_LAUNCH + _soft_max(clocks, dram, power=3) + extra) / _CLOCK_MHZ
+        extra = rates.reduction + 4 * size.m * size.n * size.batch * shape.splits / rates.l2
+    dram = memory_us(problem, target, rates) * rates.clock_mhz
+    return (rates.launch + _soft_max(clocks, dram, power=rates.overlap) + extra) / rates.clock_mhz
 
 
-def estimate_us(spec: HopperSpec, launch: LaunchValues, problem: Problem, target: Target) -> float:
+def estimate_us(
+    spec: HopperSpec, launch: LaunchValues, problem: Problem, target: Target, rates: Rates = RATES
+) -> float:
+    stage_steps = spec.a.dtype.bytes(spec.depth) / 128
+    keeps = launch.persistent == 2 and ceil_div(problem.size.k, spec.depth) == spec.stages
     shape = Shape(
-        spec.width,
-        spec.slabs,
-        spec.slices,
-        spec.team,
-        spec.teams,
-        spec.swapped,
-        spec.cluster,
-        launch.splits,
-        spec.stream_k,
+        *(spec.width, spec.slabs, spec.slices, spec.team, spec.teams, spec.swapped, spec.cluster),
+        *(launch.splits, spec.stream_k, stage_steps, (keeps and launch.band > 1, keeps and launch.band <= 1)),
     )
-    queued = spec.stages * spec.a.dtype.bytes(spec.depth) / 128  # in steps of 128 bytes
-    starved = 1 + 0.1 * max(0.0, 4 - queued) + 0.05 * (spec.stages < 3)
-    return starved * shape_us(shape, problem, target, spec.a.dtype.bytes(), spec.promotes)
+    slowed = 1 + rates.shallow_queue * max(0.0, 4 - (spec.stages - 1) * stage_steps - 1)
+    waits_for_c = spec.type.use_beta and spec.store_stages < spec.buffers_per_tile
+    slowed += rates.short_ring * waits_for_c * min(1.0, 1024 / max(problem.size.k, 1))
+    return slowed * shape_us(shape, problem, target, spec.a.dtype.bytes(), spec.promotes, rates)

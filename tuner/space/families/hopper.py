@@ -8,7 +8,7 @@ from tuner.model.dtypes import DataType
 from tuner.model.integers import power_of_two_dividing
 from tuner.model.problem import Operand, ProblemType
 from tuner.model.solution import Solution
-from tuner.model.specs.hopper import BARRIER_BYTES, SLAB, STEP_BYTES, HopperSpec, SharedTile
+from tuner.model.specs.hopper import SLAB, STEP_BYTES, HopperSpec, SharedTile
 from tuner.model.targets import Target
 from tuner.space.rules import Rejected, enforce
 from tuner.space.tiling import LAUNCH_PARAMETERS, common_launch
@@ -23,7 +23,6 @@ _OWN = (
     "BlocksPerUnit",
     "StoreStages",
     "DeferStores",
-    "PrefetchC",
     "StaggerU",
     "StaggerUStride",
 )
@@ -31,7 +30,7 @@ READS = frozenset(("MatrixInstruction", "DepthU", "StreamK", "EarlyPrefetch", *_
 
 T = DataType
 _EIGHT_BIT = (T.E4M3, T.E5M2)
-_MOST_STAGES = 32
+_MOST_STAGES, _MOST_STORE_STAGES = 32, 10
 _RESERVED_BYTES = 1024  # of a multiprocessor's shared memory, by the driver, for each block
 
 
@@ -89,7 +88,7 @@ def tile_not_loadable(spec: HopperSpec, target: Target) -> str | None:
 
 
 def too_many_warps(spec: HopperSpec, target: Target) -> str | None:
-    return f"{spec.consumers} consumer warpgroups; at most 4 fit" if spec.consumers > 4 else None
+    return f"{spec.consumers} consumer warpgroups; at most 3 fit" if spec.consumers > 3 else None
 
 
 def cluster_not_launchable(spec: HopperSpec, target: Target) -> str | None:
@@ -142,14 +141,14 @@ def _with_buffers(spec: HopperSpec, stages: int, store_stages: int, target: Targ
     """What is automatic takes the room that is left: stages first, then store buffers."""
     if spec.store_stages and spec.stored_type.bytes(spec.store_box[0]) < 16:
         spec = replace(spec, store_stages=0)
-    fills = spec.buffers_per_tile if spec.store_stages else 0
-    buffers = min(max(store_stages, 2), fills)
-    room = _lds_room(spec, target) - BARRIER_BYTES - spec.consumers * replace(spec, store_stages=buffers).output_bytes
+    buffers = min(store_stages if store_stages > 0 else min(2, spec.buffers_per_tile), _MOST_STORE_STAGES)
+    spec = replace(spec, stages=0, store_stages=spec.store_stages and buffers)
+    room = _lds_room(spec, target) - spec.lds_bytes
     stages = stages if stages > 0 else max(2, min(room // spec.stage_bytes, _MOST_STAGES))
-    if store_stages < 0 and fills:
+    if store_stages < 0 and spec.store_stages:
         spare = max(0, room - stages * spec.stage_bytes) // (spec.consumers * spec.buffer_bytes)
-        buffers = min(buffers + spare, fills, 12)
-    return replace(spec, stages=stages, store_stages=min(buffers, 12))
+        spec = replace(spec, store_stages=min(buffers + spare, 3 * spec.buffers_per_tile, _MOST_STORE_STAGES))
+    return replace(spec, stages=stages)
 
 
 def _spec(solution: Solution, kind: ProblemType, target: Target) -> HopperSpec:
@@ -202,9 +201,8 @@ def resolve(solution: Solution, kind: ProblemType, target: Target) -> Candidate:
         launch,
         stagger=stagger * (stagger > 1),
         stagger_stride=max(1, solution.integer("StaggerUStride") // step_bytes) * (stagger > 1),
-        prefetch_c=solution.flag("PrefetchC") and kind.use_beta and bool(spec.store_stages) and not spec.partial_sums,
         stream_k=min(solution.integer("StreamK"), 2),
-        persistent=spec.stream_k or (solution.flag("Persistent") and spec.cluster[2] == 1),
+        persistent=1 if spec.stream_k else solution.integer("Persistent") * (spec.cluster[2] == 1),
         early_prefetch=solution.integer("EarlyPrefetch"),
         streaming=sum(bool(bits) << index for index, bits in enumerate(streamed.values())),
     )
@@ -215,7 +213,6 @@ def resolve(solution: Solution, kind: ProblemType, target: Target) -> Candidate:
         "Stages": spec.stages,
         "StoreStages": spec.store_stages,
         "DeferStores": spec.defers_stores,
-        "PrefetchC": launch.prefetch_c,
         "StaggerU": launch.stagger,
         "StaggerUStride": launch.stagger_stride * step_bytes or 256,
         "PingPong": spec.teams > 1,
