@@ -1,0 +1,105 @@
+"""The host's side of a Hopper library, on a device that records its launches."""
+
+import struct
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from tests.export.made_up import campaign
+from tuner import Library
+from tuner.devices.host_memory import HostMemory
+from tuner.export.package import package_of
+from tuner.library.call import Runtime
+from tuner.library.scratch import Scratch
+from tuner.model.canonical import digest
+from tuner.model.dtypes import DataType
+from tuner.model.launch import Binary
+from tuner.model.problem import Operand, ProblemType
+from tuner.model.solution import Solution
+from tuner.model.specs.hopper import RepackSpec
+from tuner.model.targets import TARGETS
+from tuner.space.families import resolve
+
+HALF = Operand(DataType.F16, DataType.F16, k_contiguous=True)
+TN = ProblemType(HALF, HALF, DataType.F16, DataType.F32, high_precision=True)
+HOPPER = TARGETS["sm_90"]
+
+
+class Recorder(HostMemory):
+    def __init__(self, address_first):
+        super().__init__()
+        self.info, self.launched, self._address_first = SimpleNamespace(target=HOPPER), [], address_first
+
+    def encode(self, description, address):
+        words = (address, hash(description) % 2**64)
+        return struct.pack("QQ112x", *words[:: 1 if self._address_first else -1])
+
+    def load(self, binary):
+        return binary
+
+    def prepare(self, binary, geometry, arguments):
+        def launch(stream):
+            self.launched.append((binary.symbol, geometry, bytes(arguments)))
+
+        launch.arguments = arguments
+        return launch
+
+
+def library_of(times, tile, address_first=True):
+    made = campaign(times, (64, 128), TN, "sm_90", tile={"MatrixInstruction": (64, 64, 16, 1, 1, 1, 1, 1, 1)} | tile)
+    fallback = resolve(Solution({"MatrixInstruction": (16, 16, 16, 1, 1, 2, 2, 2, 2)}), TN, HOPPER)
+    group = replace(made.groups[0], candidates=(*made.groups[0].candidates, fallback), fallback=2)
+
+    def binary(spec):
+        return None if isinstance(spec, RepackSpec) else Binary(digest(spec), spec.symbol, spec.arguments, b"")
+
+    device = Recorder(address_first)
+    return Library(
+        Runtime(package_of(replace(made, groups=(group,)), binary), device, None, Scratch(device), [])
+    ), device
+
+
+def halves(rows, columns, offset=0):
+    room = np.zeros(rows * columns + 16, np.float16)
+    start = -room.ctypes.data % 16 // 2 + offset
+    return room[start : start + rows * columns].reshape(rows, columns)
+
+
+@pytest.mark.parametrize("address_first", [True, False])
+@pytest.mark.parametrize("tile", [{}, {"StreamK": 1}, {"GlobalSplitU": 4}])
+def test_a_patched_call_has_the_bytes_of_one_bound_afresh(tile, address_first):
+    library, device = library_of({(192, 128, 1, 2048): [5.0, 6.0]}, tile, address_first)
+    first, second = ((halves(128, 2048), halves(192, 2048).T, halves(128, 192)) for _ in range(2))
+
+    def launches(a, b, out, alpha):
+        device.launched.clear()
+        library.matmul(a, b, out=out, alpha=alpha)
+        return list(device.launched)
+
+    earlier, patched = launches(*first, 1), launches(*second, 3)
+    library._calls.clear()
+    assert earlier != patched == launches(*second, 3)
+    assert patched[0][0].startswith("hopper")
+
+
+@pytest.mark.parametrize(("k", "offset"), [(2048, 1), (2047, 0)])
+def test_what_tma_cannot_take_goes_to_the_fallback(k, offset):
+    library, device = library_of({(192, 128, 1, 2048): [5.0, 6.0]}, {})
+    a, b = halves(128, k, offset), halves(192, k).T
+    library.matmul(a, b)
+    assert library.explain(a, b).match == "fallback"
+    assert [symbol.split("_")[0] for symbol, _, _ in device.launched] == ["tiled"]
+
+
+def test_an_untuned_size_follows_its_neighbours_measurements():
+    library, _ = library_of({(512, 512, 1, 2048): [5.0, 9.0], (8192, 8192, 1, 2048): [900.0, 500.0]}, {})
+    for rows, depth in ((640, "x64_"), (7168, "x128_")):
+        assert depth in library.explain(halves(rows, 2048), halves(rows, 2048).T).solution
+
+
+def test_an_untuned_size_gets_its_own_split_count():
+    library, _ = library_of({(1024, 256, 1, 8192): [5.0, 6.0]}, {"GlobalSplitU": 2})
+    solution = library.explain(halves(64, 32768), halves(128, 32768).T).solution
+    assert int(solution.split("GSU")[1].split("_")[0]) >= 8

@@ -1,0 +1,24 @@
+"""`tuner report`."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tuner.files import write_atomically
+from tuner.store.database import Store
+
+
+def command(
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="A run folder.", show_default=False)],
+    file: Annotated[Path | None, typer.Option("-o", "--output", help="OUT/report.html by default.")] = None,
+) -> None:
+    """Write a run's report: one HTML file that opens offline."""
+    from tuner.export.report.page import report_page  # Matplotlib is too slow an import for `tuner --help`
+
+    with closing(Store(out)) as store:
+        campaign = store.read()
+    file = file or out / "report.html"
+    write_atomically(file, report_page(campaign))
+    print(file)

@@ -1,0 +1,1 @@
+"""`tuner report`: one HTML file that needs nothing else."""
