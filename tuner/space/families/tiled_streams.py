@@ -172,6 +172,8 @@ def _swizzle(stream: Stream, granule: int, stride: int) -> Spread:
     """For accesses that take `granule` adjacent bytes at once from each of several lines, `stride` bytes apart."""
     if granule >= BANK_BYTES or stride <= granule:
         return Spread()
+    if stream.staged.bits == 6:
+        return Spread(pad=stream.staged.bytes(32))
     if not _is_power_of_two(stream.line_bytes):
         return Spread(pad=granule if stream.line_bytes % (2 * granule) == 0 else 0)
     shift = max(stride, BANK_BYTES).bit_length() - granule.bit_length()
