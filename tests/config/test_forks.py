@@ -74,3 +74,9 @@ def test_auto_stands_alone_or_among_pins(read):
 def test_an_empty_or_wrong_fork_is_refused(read, forks):
     with pytest.raises(InputError, match=":4: "):
         read(forks=forks)
+
+
+def test_lists_in_a_group_are_limited_once_expanded(read):
+    values = list(range(1, 101))
+    with pytest.raises(InputError, match=r":4: .*limit of .* values in Groups"):
+        read(forks=f"Groups: [[{{DepthU: {values}, GlobalSplitU: {values}, WorkGroupMapping: {values}}}]]")

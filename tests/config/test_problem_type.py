@@ -39,6 +39,8 @@ def test_only_a_version_4_f8_depends_on_the_target(read, keys, version, target, 
 def test_operands_may_be_stored_in_another_type(read):
     kind = kind_of(read(f"DataType: H, DataTypeA: F8N, {WIDE}"))
     assert (kind.a.storage, kind.a.multiplier, kind.b.storage) == (T.E4M3FNUZ, T.F16, T.F16)
+    kind = kind_of(read(f"DataType: F4, DataTypeA: F8, MXBlockA: 32, MXBlockB: 32, {WIDE}"))
+    assert (kind.a.storage, kind.a.multiplier, kind.b.multiplier) == (T.E4M3, T.E4M3, T.E2M1)
     kind = kind_of(read("F32XdlMathOp: x"))
     assert (kind.a.storage, kind.a.multiplier) == (T.F32, T.XF32)
 

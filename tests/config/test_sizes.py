@@ -42,6 +42,11 @@ def test_leading_dimensions_put_d_first_and_are_raised_to_their_minimum(read):
     assert size == Size(8, 9, 2, 10, ldd=11, ldc=12, lda=10, ldb=14)
 
 
+def test_a_range_may_give_some_leading_dimensions(read):
+    sizes = read(sizes="Range: [[8], 0, [1], 0, [16, 32], 4]").groups[0].sizes
+    assert [(size.ldd, size.ldc, size.lda) for size in sizes] == [(16, 16, 8), (32, 32, 8)]
+
+
 def test_without_batches_k_is_third(read):
     assert extents(read("Batched: false", sizes="Exact: [8, 9, 10]")) == [(8, 9, 1, 10)]
 

@@ -1,5 +1,6 @@
 """What reading turns up, so that a user sees every error in one go; and a mapping that reports to it."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
@@ -22,6 +23,7 @@ class Findings:
         self.errors: dict[str, None] = {}
         self.notes: dict[str, None] = {}
         self.ignored: dict[str, dict[str, str]] = {}  # by section: each key, with a hint
+        self._spent: Counter[str] = Counter()
 
     def note(self, text: str) -> None:
         self.notes[text] = None
@@ -29,9 +31,15 @@ class Findings:
     def add(self, error: InputError) -> None:
         self.errors[str(error)] = None
         if len(self.errors) >= limits.ERRORS:
-            self.give_up(InputError(f"stopped after {limits.ERRORS} errors"))
+            self._give_up(InputError(f"stopped after {limits.ERRORS} errors"))
 
-    def give_up(self, error: InputError) -> None:
+    def spend(self, amount: int, what: str, limit: int, node: Node) -> None:
+        """Counts towards a limit on the whole file."""
+        self._spent[what] += amount
+        if self._spent[what] > limit:
+            self._give_up(node.error(f"the config has more than the limit of {limit:,} {what}"))
+
+    def _give_up(self, error: InputError) -> None:
         raise _GaveUp("\n".join([*self.errors, str(error)]))
 
     @contextmanager

@@ -28,7 +28,7 @@ _ORDER = {name: place for place, name in enumerate((*CLASSIC_NAMES, *PARAMETERS)
 def describe_values(parameter: Parameter) -> str:
     values = parameter.values
     if parameter.name in _LENGTHS:
-        return f"{' or '.join(map(str, _LENGTHS[parameter.name]))} positive numbers"
+        return " or ".join(", ".join(map(str, _LENGTHS[parameter.name])).rsplit(", ", 1)) + " positive numbers"
     if values is None:
         return "any value"
     if isinstance(parameter.default, bool):
@@ -127,7 +127,6 @@ class Forks:
         choices: list[Mapping[str, Value]] = []
         for entry in node.items():
             axes = [self._axis(name, item, bare=True) for name, item in entry.mapping("an entry of a group").items()]
-            if len(choices) + math.prod(map(len, axes)) > limits.GROUP_ENTRIES:
-                raise node.error(f"this group has more than the limit of {limits.GROUP_ENTRIES:,} entries")
+            self.findings.spend(len(axes) * math.prod(map(len, axes)), "values in Groups", limits.VALUES, entry)
             choices += ({k: v for part in parts for k, v in part.items()} for parts in itertools.product(*axes))
         return tuple(choices)

@@ -2,9 +2,8 @@
 
 FILE_BYTES = 16 << 20  # of a config or a table; a log is read a line at a time and may be any size
 NESTING = 32
-VALUES = 1_000_000  # in a document, an alias counting as all that it stands for
+VALUES = 500_000  # in a document, an alias counting as all that it stands for; and in `Groups`, with lists expanded
 GROUPS = 5_000
-GROUP_ENTRIES = 100_000  # of one `Groups` axis
 PROBLEMS = 250_000  # sizes x bias types x activations x factor dims, over the whole config
 LOG_ENTRIES = 100_000  # distinct ones; also the rows of a table of shapes
 LOG_BYTES = 128 << 20  # of the distinct entries

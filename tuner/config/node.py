@@ -4,7 +4,7 @@ import difflib
 import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tuner.model.errors import InputError
 
@@ -23,8 +23,7 @@ def did_you_mean(word: str, known: Iterable[str], cutoff: float = 0.75) -> str:
     return f"; did you mean {spellings[close[0]]}?" if close else ""
 
 
-@dataclass(frozen=True, slots=True)
-class Node:
+class Node(NamedTuple):
     """A scalar stays text until its reader says which type it wants, so quotes and letter case never matter."""
 
     value: "str | list[Node] | dict[str, Node] | None"

@@ -54,6 +54,8 @@ class _Reader:
         keys, side = self.keys, "AB"[half]
         multiplier = self.dtype(f"MacDataType{side}", multiplier, half)
         storage = self.dtype(f"DataType{side}", multiplier, half)
+        if storage.is_narrow_float and multiplier.bits < 8:  # `DataType: F4` with `DataTypeA: F8` is a mixed product
+            multiplier = storage
         reduced = self.dtype("F32XdlMathOp", T.F32) is T.XF32 and multiplier is T.F32
         block = int(keys.word(f"MXBlock{side}", ("0", "16", "32")))
         scale_type = self.dtype(f"DataTypeMXS{side}", T.UE8M0)

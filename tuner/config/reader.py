@@ -49,16 +49,12 @@ def _eight_bit_note(sign: str | None, target: Target) -> str:
 
 
 def _drafts(entries: list[list[Node]], names: TypeNames, shuffled: bool, findings: Findings) -> Iterator[GroupDraft]:
-    groups = problems = 0
     for head, *rest in entries:
         kind, strides = read_problem_type(Section("ProblemType", head, findings), names, shuffled)
         for node in rest or [head.holding(None)]:
             draft = GroupDraft(Section("a size group", node, findings), kind, strides, names)
-            groups, problems = groups + 1, problems + draft.problem_count
-            if groups > limits.GROUPS:
-                findings.give_up(node.error(f"the config has more than the limit of {limits.GROUPS:,} size groups"))
-            if problems > limits.PROBLEMS:
-                findings.give_up(node.error(f"the config has more than the limit of {limits.PROBLEMS:,} problems"))
+            findings.spend(1, "size groups", limits.GROUPS, node)
+            findings.spend(draft.problem_count, "problems", limits.PROBLEMS, node)
             yield draft
 
 

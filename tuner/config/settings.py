@@ -95,6 +95,11 @@ def _file_name(node: Node) -> str | None:
     return name or None
 
 
+def _architecture(node: Node) -> str:
+    """Also in a logic file's form, `{Architecture: gfx942, CUCount: 80}`."""
+    return (node.value.get("Architecture", node) if isinstance(node.value, dict) else node).text("ArchitectureName")
+
+
 def _outputs(keys: Section, top: Section) -> Outputs:
     outputs = Outputs(
         export_winner=keys.flag("CSVExportWinner"),
@@ -114,7 +119,7 @@ def _outputs(keys: Section, top: Section) -> Outputs:
     outputs = replace(
         outputs,
         schedule_name=logic.get("ScheduleName", None, _file_name),
-        architecture_name=logic.get("ArchitectureName", None, lambda node: node.text("ArchitectureName")),
+        architecture_name=logic.get("ArchitectureName", None, _architecture),
         device_names=tuple(logic.each("DeviceNames", lambda node: node.text("each of DeviceNames"))),
         library_type="Equality" if library_type == "Equality" else "GridBased",
     )

@@ -158,6 +158,8 @@ class SizeList:
     def _range(self, node: Node) -> _Range:
         specs = node.items()[:9]
         specs = specs + [node.holding("0")] * (self.extents - len(specs))
+        if len(specs) > self.extents:  # leading dimensions that are left out are packed
+            specs += [node.holding([node.holding("0")])] * (self.extents + 4 - len(specs))
         axes = {index: _values(spec) for index, spec in enumerate(specs) if isinstance(spec.value, list)}
         sources = [index if index in axes else spec.integer("an index to copy") for index, spec in enumerate(specs)]
         if not set(sources) <= axes.keys():

@@ -33,7 +33,8 @@ _TENSILELITE = """
     SwapGlobalReadOrder TDMInst TDMIterateMode TDMLoadWaveSync TDMPlusLdsBuf TDMSplit TailloopInNll
     TileProcessingStrategy TransposeLDSMetadata Use64bShadowLimit Use64bShadowLimitMX UseCustomMainLoopSchedule
     UseDualFMAC UseInstOffsetForGRO UsePLRPack WaveSeparateGlobalReadMetadata WaveSplitK WorkAssignment
-    WorkGroupReduction WorkQueueStealing
+    WorkGroupReduction WorkQueueStealing AssertFree1DivByMT1LowbitGT1 AssertKRingShiftTailWrapOnly BAddrInterleave
+    KRingShift
 """
 
 # Tensile derives these; configs that were made from a logic file repeat them.

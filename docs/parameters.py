@@ -1,0 +1,78 @@
+"""Writes parameters.md from the table of parameters: `python -m docs.parameters`."""
+
+import textwrap
+from collections.abc import Iterable
+from pathlib import Path
+
+from tuner.config.forks import CLASSIC_NAMES, describe_values
+from tuner.model.parameters import PARAMETERS, Parameter
+from tuner.space.families import CPU, HOPPER, TILED
+
+PAGE = Path(__file__).with_suffix(".md")
+_FAMILIES = (TILED, HOPPER, CPU)
+_TEXT = """\
+# Solution parameters
+
+<!-- Written by `python -m docs.parameters`. -->
+
+These are the names that a config may [fork](config.md#forks). Each kernel family reads some of them: `tiled` on AMD and
+NVIDIA GPUs, `hopper` on sm_90 where the instruction's M is 64, and `cpu`. `tuner plan` lists those of a config that
+have no effect on the target. -1 is automatic, unless the meaning says otherwise.
+
+`MatrixInstruction` is `[M, N, K, blocks, blocks along M, tile0, tile1, wave0, wave1]`. With one block, the macro tile
+is M x tile0 x wave0 by N x tile1 x wave1. `[]` is plain multiply-add, whose tile is `WorkGroup` x `ThreadTile`.
+
+## Tensile's
+
+{tensile}
+
+## This project's own
+
+{own}
+
+## Classic names
+
+| Name | Sets |
+|---|---|
+{classic}
+
+## Accepted, with no effect
+
+Most of these steer Tensile's assembly generator, whose choices a C++ compiler makes itself. Output files carry the
+config's first value.
+
+{idle}
+"""
+
+
+def _table(parameters: Iterable[Parameter]) -> str:
+    lines = ["| Name | Default | Values | Meaning | Read by |", "|---|---|---|---|---|"]
+    for parameter in parameters:
+        default = parameter.default
+        shown = (
+            list(default)
+            if isinstance(default, tuple)
+            else str(default).lower()
+            if isinstance(default, bool)
+            else default
+        )
+        readers = ", ".join(family.name for family in _FAMILIES if parameter.name in family.reads)
+        lines.append(
+            f"| `{parameter.name}` | {shown} | {describe_values(parameter)} | {parameter.meaning} | {readers} |"
+        )
+    return "\n".join(lines)
+
+
+def page() -> str:
+    names = frozenset().union(*(family.reads for family in _FAMILIES))
+    read = [parameter for name, parameter in PARAMETERS.items() if name in names]
+    return _TEXT.format(
+        tensile=_table(parameter for parameter in read if not parameter.own),
+        own=_table(parameter for parameter in read if parameter.own),
+        classic="\n".join(f"| `{name}` | `{'`, `'.join(sets)}` |" for name, sets in CLASSIC_NAMES.items()),
+        idle=textwrap.fill(", ".join(f"`{name}`" for name in sorted(PARAMETERS.keys() - names)), 120),
+    )
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")

@@ -1,0 +1,86 @@
+"""The manual against the program. Every command is parsed, and those that need no GPU and end soon are run."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import typer
+
+from docs import parameters
+from tuner.cli.app import _application, run_command
+from tuner.cli.options import READS_A_CONFIG, from_tensile
+from tuner.config.document import parse_document
+from tuner.config.reader import config_from
+from tuner.config.workload.request import read_flags, read_requests
+from tuner.model.targets import TARGETS
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(page, languages):
+    found = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    return [text for language, text in found if language in languages]
+
+
+def commands(page):
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+    text = "\n".join([*blocks(page, ("sh", "bash", "console", "")), *re.findall(r"^    (.*)", prose, re.MULTILINE)])
+    lines = re.findall(r"^(?:\$ )?(?:python -m |\.venv/bin/)?tuner (.*)", text.replace("\\\n", " "), re.MULTILINE)
+    return [shlex.split(re.split(r" [|>&]", line)[0], comments=True) for line in lines]
+
+
+def parse(words):
+    if words[0] == "bench":
+        keys = read_flags(words[1:])
+        assert read_requests(keys, fnuz=False, recording=False)
+        assert not [note for note in keys.findings.notes if "not known" in note]
+    else:
+        words = from_tensile(words)[0] if words[0] in READS_A_CONFIG else words
+        typer.main.get_command(_application(words)).commands[words[0]].make_context(words[0], words[1:])
+
+
+def runs_here(words):
+    """Its input must be shipped or written by an earlier command of the page."""
+    if words[0] == "init":
+        return not {"--from-log", "--from-csv"} & set(words)
+    if words[0] == "bench":
+        return not {"--target", "--algo_method", "--yaml"} & set(words)
+    return words[0] == "plan" and Path(words[1]).exists()
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
+def test_the_commands_work(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("problem_configs").symlink_to(ROOT / "problem_configs")
+    for words in commands(page):
+        parse(words)
+        assert all(Path(word).exists() for word in words if word.startswith("problem_configs/") and "*" not in word)
+        if runs_here(words):
+            assert run_command(words) == 0, words
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_configs_in_the_manual_read_with_no_warning():
+    configs = [text for page in PAGES for text in blocks(page, ("yaml",)) if "BenchmarkProblems:" in text]
+    assert configs
+    for text in configs:
+        notes = config_from(parse_document(text, "the manual"), "config", TARGETS["gfx942"]).notes
+        assert not [note for note in notes if "no effect" in note]
+
+
+def test_the_sparse_example_holds():
+    (code,) = blocks(ROOT / "docs" / "sparse.md", ("python",))
+    exec(code, {})
+
+
+def test_the_page_of_parameters_is_current():
+    assert parameters.PAGE.read_text() == parameters.page(), "run python -m docs.parameters"
