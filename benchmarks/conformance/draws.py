@@ -67,7 +67,7 @@ class Draw:
 
 def _operand(rng: Random, multiplier: DataType) -> Operand:
     storage: DataType = T.F32 if multiplier is T.XF32 else multiplier
-    if multiplier in _CONVERTIBLE and rng.random() < 0.2:
+    if multiplier in _CONVERTIBLE and rng.random() < 0.35:
         storage = rng.choice(_CONVERTIBLE)
     operand = Operand(storage, multiplier, rng.random() < 0.5, conjugate=storage.is_complex and rng.random() < 0.5)
     if storage.is_narrow_float and rng.random() < (0.6 if storage.bits < 8 else 0.15):
@@ -169,12 +169,12 @@ def _applies(candidate: Candidate, target: Target, problem: Problem, settings: S
     return True
 
 
-def draw(seed: int, target: Target, family: str, cases: int, largest: int) -> Draw:
-    """Successive seeds go through the rows of the table of types, as far as the family takes them."""
+def draw(seed: int, target: Target, family: str, cases: int, largest: int, given: ProblemType | None = None) -> Draw:
+    """Unless a type is `given`, successive seeds go through the table of types, as far as the family takes them."""
     rng = Random(f"{family} {seed}")
     for attempt in range(10 * _ATTEMPTS):
         row = seed % len(TYPE_COMBINATIONS) if attempt < _ATTEMPTS else rng.randrange(len(TYPE_COMBINATIONS))
-        kind = _problem_type(rng, row)
+        kind = given or _problem_type(rng, row)
         try:
             candidate = resolve(_solution(rng, family), kind, target)
         except Rejected:

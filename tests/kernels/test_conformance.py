@@ -7,7 +7,9 @@ import pytest
 
 from benchmarks.conformance.draws import NARROW_FORMS, draw, narrow_draw
 from benchmarks.conformance.judge import Judge
+from tests.harness.support import T, kind_of
 from tuner.devices.discovery import choose_target
+from tuner.model.problem import Operand
 
 EMULATED = ("gfx942", "gfx950", "gfx1201", "gfx90a", "gfx1100")
 
@@ -33,6 +35,49 @@ def test_emulated_tiled(seed):
     assert_passes(judge, draw(seed, judge.target, "tiled", cases=2, largest=70))
 
 
+SELDOM_DRAWN = {
+    "narrowed with scales": kind_of(
+        Operand(T.F16, T.E4M3FNUZ, True, scale_from_amax=True),
+        Operand(T.F32, T.E5M2FNUZ, False),
+        T.E5M2FNUZ,
+        scale_ab="scalar",
+        stochastic_rounding=True,
+        bias=1,
+        gradient=True,
+        bias_source="a",
+    ),
+    "f16 multiplied as bf16": kind_of(
+        Operand(T.F16, T.BF16, False),
+        Operand(T.F32, T.BF16, True, swizzled=True),
+        T.BF16,
+        scale_ab="vector",
+        scale_cd=True,
+        bias=3,
+        gradient=True,
+        activation_set="all",
+        e_type=T.F16,
+        amax_type=T.F32,
+        grouped=True,
+    ),
+    "shuffled scales both ways": kind_of(
+        Operand(T.E3M2, T.E3M2, False, scale_block=16, scale_type=T.UE5M3, shuffled_scales=True),
+        Operand(T.E2M1, T.E2M1, True, scale_block=32, scale_type=T.E4M3, shuffled_scales=True, swizzled=True),
+        bias=1,
+        gradient=True,
+        bias_source="b",
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "family"), [("cpu", "cpu"), ("gfx942", "tiled"), pytest.param("auto", "tiled", marks=pytest.mark.gpu)]
+)
+@pytest.mark.parametrize("kind", SELDOM_DRAWN.values(), ids=SELDOM_DRAWN)
+def test_types_that_are_seldom_drawn(name, family, kind):
+    judge = judge_for(name)
+    assert_passes(judge, draw(0, judge.target, family, cases=4, largest=70, given=kind))
+
+
 @pytest.mark.parametrize("index", Random(0).sample(range(len(NARROW_FORMS)), 8))
 def test_narrow_pairs_on_emulated_gfx950(index):
     judge = judge_for("gfx950")
@@ -40,7 +85,7 @@ def test_narrow_pairs_on_emulated_gfx950(index):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("seed", [0, 2, 7, 10, 12])
+@pytest.mark.parametrize("seed", [0, 2, 10])
 def test_the_gpus_own_reference_and_kernel(seed):
     judge = judge_for("auto")
     assert_passes(judge, draw(seed, judge.target, "tiled", cases=4, largest=200))
