@@ -62,10 +62,10 @@ def _ways_of_working(tile: Shape, problem: Problem, target: Target, steps: int) 
         return
     for cluster in _multicasts(tile, problem):
         yield tile._replace(cluster=cluster)
-        if steps >= 16 and tiles < 8 * units and tiles % units:
+        at_once = cluster_capacity(target, cluster[0] * cluster[1]) * cluster[0] * cluster[1]
+        if steps >= 16 and tiles < 8 * units and 0 < tiles % at_once < 0.9 * at_once:
             yield tile._replace(cluster=cluster, stream_k=True)
-        blocks = cluster[0] * cluster[1]
-        if (splits := min(cluster_capacity(target, blocks) * blocks // tiles, steps // 4)) > 1:
+        if (splits := min(at_once // tiles, steps // 4)) > 1:
             yield tile._replace(cluster=cluster, splits=splits)
     for parts in range(2, min(8, steps) + 1):
         if tiles <= cluster_capacity(target, parts):

@@ -10,5 +10,5 @@ from tuner.space.cost import generic, hopper
 def estimate_us(candidate: Candidate, problem: Problem, target: Target) -> float:
     if isinstance(candidate.spec, HopperSpec):
         return hopper.estimate_us(candidate.spec, candidate.launch, problem, target)
-    # Where both families compete, they must be on one scale: only the hopper estimate counts the operands' DRAM time.
-    return generic.estimate_us(candidate, problem, target) + target.wgmma * (2 + hopper.memory_us(problem, target))
+    # Where both families compete, they must be on one scale: only the hopper estimate counts DRAM and latency.
+    return generic.estimate_us(candidate, problem, target) + target.wgmma * (4 + hopper.memory_us(problem, target))
