@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 
 from tests.export.made_up import campaign, export, only, tuner
 from tuner.logic.files import logic_text, read_logic
+from tuner.logic.loading import load
+from tuner.model.errors import InputError
 
 KNOWN, NEW = (512, 256, 1, 1024), (64, 64, 1, 64)
 TYPE = {
@@ -139,3 +141,16 @@ def test_what_is_no_logic_file_is_refused_by_name(tmp_path, capsys, content):
     (tmp_path / "bad.yaml").write_bytes(content)
     assert tuner("select", tmp_path / "bad.yaml", "-m", 1, "-n", 1, "-k", 1) == 2
     assert "bad.yaml" in capsys.readouterr().err
+
+
+def test_anchors_and_scalars_are_read_as_pyyaml_reads_them(tmp_path):
+    text = "a: &x {k: [1, 0x10, 1.5e+3, .inf, ~, yes, 'no', '', 1e3]}\nb: *x\nc: {<<: *x, z: }\nd: |\n  7\n"
+    (tmp_path / "t.yaml").write_text(text)
+    assert load(tmp_path / "t.yaml") == yaml.safe_load(text)
+
+
+def test_aliases_cannot_fill_the_memory(tmp_path):
+    levels = [f"- &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]" for n in range(12)]
+    (tmp_path / "t.yaml").write_text("\n".join(["- &a0 x", *levels]))
+    with pytest.raises(InputError, match="repeats too much"):
+        load(tmp_path / "t.yaml")

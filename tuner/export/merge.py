@@ -14,8 +14,8 @@ from tuner.export.score_table import ScoreTable, is_score_header, merge_tables, 
 from tuner.export.solutions import solutions_text
 from tuner.export.winners import is_winners_header, merge_winners, winners_of
 from tuner.files import write_atomically
-from tuner.logic import text
 from tuner.logic.files import SUFFIXES, logic_paths, logic_text, read_logic
+from tuner.logic.loading import load
 from tuner.logic.manifest import find_manifest, merge_packages, read_package
 from tuner.logic.merge import merge_logic
 from tuner.logic.records import Logic
@@ -40,7 +40,7 @@ class _Columns:
 
 
 def _columns_beside(path: Path, table: ScoreTable) -> _Columns | None:
-    listed = text.load(path.with_suffix(".yaml")) if path.with_suffix(".yaml").is_file() else None
+    listed = load(path.with_suffix(".yaml")) if path.with_suffix(".yaml").is_file() else None
     if not isinstance(listed, list) or not all(isinstance(item, dict) for item in listed):
         return None
     solutions = [item for item in listed if len(item) > 1]

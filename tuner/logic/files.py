@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tuner.logic import text
+from tuner.logic.loading import load
 from tuner.logic.records import Entry, Logic, LogicSolution, Origin
 from tuner.model.errors import InputError
 
@@ -78,7 +79,7 @@ def _logic(keys: dict[str, Any], as_dict: bool) -> Logic:
 
 
 def read_logic(path: Path) -> Logic:
-    data = text.load(path)
+    data = load(path)
     if not isinstance(data, dict) and not (isinstance(data, list) and len(data) >= _LEAST_POSITIONS):
         raise InputError(f"{path} is not a logic file: it is neither a mapping nor a list of 8 items or more")
     try:

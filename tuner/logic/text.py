@@ -1,36 +1,13 @@
-"""The YAML of logic and solution files, which is long and says the same lines over and over."""
+"""Writes the YAML of logic and solution files, which is long and says the same lines over and over."""
 
-import json
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 import yaml
 
-from tuner.files import read_text
-from tuner.model.errors import InputError
-
 _Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 _NO_FOLDING = 1 << 20
 _MOST_LINES_KEPT = 1 << 14
-
-
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """A value that looks like a date stays text."""
-
-
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
-
-
-def load(path: Path) -> Any:
-    text = read_text(path)
-    try:
-        return json.loads(text) if path.suffix.lower() == ".json" else yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path}{line}: not valid YAML: {error.problem}") from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise InputError(f"{path}: cannot be parsed: {error}") from None
 
 
 def dump(value: object, flow: bool | None = None) -> str:
