@@ -103,6 +103,7 @@ def test_a_misspelt_key_is_pointed_out(read):
         ("DataType: D, DestDataType: H", "f64 x f64 cannot give f16"),
         ("UseScaleAB: Both", "scalar, vector"),
         ("MXBlockA: 8", "0, 16, 32"),
+        ("SetConstStrideA: [[0, 2]]", "index 0 cannot have the stride 2"),
         ("MirrorDimsA: [0]", "MirrorDimsA is not supported"),
     ],
 )

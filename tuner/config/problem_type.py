@@ -8,12 +8,12 @@ from tuner.config.node import Node
 from tuner.config.type_names import TypeNames
 from tuner.model.dtypes import DataType
 from tuner.model.names import default_bias_types
-from tuner.model.problem import Operand, ProblemType
+from tuner.model.problem import SIDES, Operand, ProblemType
 from tuner.model.type_combinations import check_types
 
 T = DataType
-ConstantStrides = dict[str, dict[int, int]]  # by tensor ("A", "B" or "Bias"): the fixed stride of an index
-BATCH_INDEX = 2
+ConstantStrides = dict[str, int]  # the fields of every size that the problem type fixes
+_BATCH_INDEX = 2
 
 # Tensile ignores or derives these, or they only allow what the kernels here do anyway.
 _SILENT = (
@@ -25,7 +25,7 @@ _UNSUPPORTED = ("MirrorDimsA", "MirrorDimsB", "ZeroPadA", "ZeroPadB", "B2BGemm",
 # A tensor contraction that is a GEMM, by its indices of C, A and B: (batched, TransposeA, TransposeB).
 _CONTRACTIONS = {
     (3 if batch else 2, (*a, *batch), (*b, *batch)): (bool(batch), a[0] == k, b[0] != k)
-    for k, batch in ((2, ()), (3, (BATCH_INDEX,)))
+    for k, batch in ((2, ()), (3, (_BATCH_INDEX,)))
     for a in ((0, k), (k, 0))
     for b in ((1, k), (k, 1))
 }
@@ -109,7 +109,7 @@ class _Reader:
             )
         return "none"
 
-    def with_epilogue(self, kind: ProblemType, strides: ConstantStrides) -> ProblemType:
+    def with_epilogue(self, kind: ProblemType) -> ProblemType:
         keys = self.keys
         activation_set, bias = self.activation_set(), keys.integer("UseBias", 0, most=3)
         activated = activation_set != "none"
@@ -119,12 +119,13 @@ class _Reader:
         in_dest = self.dtype("ActivationComputeDataType", kind.compute) is kind.dest is not kind.compute
         source = cast(Literal["a", "b", "d"], keys.word("BiasSrc", ("d", "a", "b")))
         listed = keys.each("BiasDataTypeList", lambda node: self.names.one(node, "BiasDataTypeList"))
+        bias_strides = dict(keys.each("SetConstStrideBias", _stride_pair))
         kind = replace(
             kind,
             use_beta=keys.flag("UseBeta", True),
             bias=bias,
             bias_source=source if gradient else "d",
-            bias_per_batch=bool(bias and kind.batched and strides["Bias"].get(BATCH_INDEX)),
+            bias_per_batch=bool(bias and kind.batched and bias_strides.get(_BATCH_INDEX)),
             scale_ab=keys.get("UseScaleAB", "", _scale_mode),
             scale_cd=keys.flag("UseScaleCD"),
             scale_alpha_vec=keys.integer("UseScaleAlphaVec", 0, most=3),
@@ -157,11 +158,25 @@ def _stride_pair(node: Node) -> tuple[int, int]:
     return index.integer("a stride's index", 0, 3), stride.integer("a constant stride", -1, (1 << 31) - 1)
 
 
+def _constant_strides(keys: Section, kind: ProblemType) -> ConstantStrides:
+    fixed = {}
+    for free, side in enumerate(SIDES):
+        name, k = f"SetConstStride{side.upper()}", 3 if kind.batched else 2
+        fields = {free if kind.operand(side).k_contiguous else k: f"ld{side}"}
+        fields |= {_BATCH_INDEX: f"stride_{side}"} if kind.batched else {}
+        for index, stride in keys.each(name, _stride_pair):
+            if index in fields and stride >= 0:
+                fixed[fields[index]] = stride
+            elif abs(stride) != 1:
+                keys.findings.add(keys[name].error(f"{name}: index {index} cannot have the stride {stride}"))
+    return fixed
+
+
 def read_problem_type(keys: Section, names: TypeNames, shuffled_scales: bool) -> tuple[ProblemType, ConstantStrides]:
     errors = len(keys.findings.errors)
     read = _Reader(keys, names, shuffled_scales)
-    strides = {tensor: dict(keys.each(f"SetConstStride{tensor}", _stride_pair)) for tensor in ("A", "B", "Bias")}
-    kind = read.with_epilogue(read.product(), strides)
+    kind = read.with_epilogue(read.product())
+    strides = _constant_strides(keys, kind)
     # After an error some types are stand-ins, and a conflict among those would mislead.
     if len(keys.findings.errors) == errors and (conflict := check_types(kind)):
         keys.findings.add(keys["DataType"].error(conflict))

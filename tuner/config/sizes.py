@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from tuner.config import limits
 from tuner.config.findings import Findings
 from tuner.config.node import Node, did_you_mean, shortened
-from tuner.config.problem_type import BATCH_INDEX, ConstantStrides
+from tuner.config.problem_type import ConstantStrides
 from tuner.model.problem import ProblemType, Size
 
 _DEFAULT_SIZES = tuple(Size(side, side, 1, side) for side in (64, 128, 256, 448))
@@ -75,10 +75,8 @@ class SizeList:
         self.extents = 4 if kind.batched else 3
         self.ranges: list[_Range] = []
         self.exact: list[Size] = [] if node.source else list(_DEFAULT_SIZES)
-        self.fixed: dict[str, int] = {}
+        self.fixed = strides
         errors = len(findings.errors)
-        with findings.collecting():
-            self.fixed = self._fixed(node, strides)
         findings.each(node.items(), self._add)
         if not self.count and len(findings.errors) == errors:
             findings.add(node.error("ProblemSizes gives no size"))
@@ -90,20 +88,6 @@ class SizeList:
     def sizes(self) -> tuple[Size, ...]:
         every = itertools.chain((self._size(point) for found in self.ranges for point in found.points()), self.exact)
         return tuple((replace(size, **self.fixed) if self.fixed else size).for_type(self.kind) for size in every)
-
-    def _fixed(self, node: Node, strides: ConstantStrides) -> dict[str, int]:
-        """`SetConstStrideA` and `B`, as fields of a size."""
-        fixed = {}
-        for free, side, operand in ((0, "a", self.kind.a), (1, "b", self.kind.b)):
-            k = self.extents - 1
-            fields = {free if operand.k_contiguous else k: f"ld{side}"}
-            fields |= {BATCH_INDEX: f"stride_{side}"} if self.kind.batched else {}
-            for index, stride in strides[side.upper()].items():
-                if index in fields and stride >= 0:
-                    fixed[fields[index]] = stride
-                elif abs(stride) != 1:
-                    raise node.error(f"SetConstStride{side.upper()}: index {index} cannot have the stride {stride}")
-        return fixed
 
     def _add(self, entry: Node) -> None:
         for form, node in entry.mapping("an entry of ProblemSizes, such as Exact: [...],").items():
