@@ -112,11 +112,11 @@ def _launch_variants(shape: Shape, problem: Problem, target: Target, in_runs: bo
     elif across * along * shape.cluster[0] * shape.cluster[1] > target.compute_units:
         bands = (8, 4, 16, -8)
     hints: list[dict[str, Value]] = [{}]
-    if min(across, along) <= 4 and not in_runs:  # the larger operand is read about once
+    if min(across, along) <= 4 and not in_runs:  # an operand streams past about once
         hints += [{"NonTemporalA" if size.m >= size.n else "NonTemporalB": 4}, {"NonTemporalA": 4, "NonTemporalB": 4}]
-    prefetches = (0, 1) if problem.flops < _SHORT_FLOPS else (0,)
-    for band, hint, prefetch in itertools.product(dict.fromkeys(min(band, along) for band in bands), hints, prefetches):
-        yield {"WorkGroupMapping": band, "StaggerU": 0, "EarlyPrefetch": prefetch, **hint}
+    common: dict[str, Value] = {"StaggerU": 0, "EarlyPrefetch": int(problem.flops < _SHORT_FLOPS)}
+    for band, hint in itertools.product(dict.fromkeys(min(band, along) for band in bands), hints):
+        yield common | hint | {"WorkGroupMapping": band}
 
 
 def propose(problem: Problem, target: Target) -> Iterator[Solution]:
