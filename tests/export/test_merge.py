@@ -138,6 +138,17 @@ def test_a_name_that_is_a_formula_stays_text_through_any_number_of_merges(tmp_pa
     assert merged(tmp_path, "twice.csv", once, tmp_path / "in.csv").read_text() == once.read_text()
 
 
+def test_what_a_user_added_is_never_taken_for_a_result(runs, tmp_path, capsys):
+    scores, winners = (only(runs[0], PATTERNS[kind]) for kind in ("scores", "winners"))
+    head, *lines = scores.read_text().splitlines()
+    (tmp_path / "s.csv").write_text("\n".join([f"{head}, Speed up", *(f"{line}, 9e9" for line in lines)]))
+    assert merged(tmp_path, "out.csv", tmp_path / "s.csv").read_text() == scores.read_text()
+    assert "'Speed up' is no solution" in capsys.readouterr().err
+    (tmp_path / "w.csv").write_text(winners.read_text() + "Total,1,1,1,1,,,,,40.5\n")
+    assert tuner("merge", tmp_path / "w.csv", "-o", tmp_path / "out.csv") == 2
+    assert "w.csv:4" in capsys.readouterr().err
+
+
 CELLS = st.sampled_from(["", "-1", "1e999", "nan", "9" * 400, "1,5", "x", '"', "\0", "\n", ",", "SizeI", "0.5", "m"])
 
 

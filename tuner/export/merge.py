@@ -108,6 +108,8 @@ class Merge:
     def _data(self, inputs: Sequence[_Data], name: str) -> dict[str, str]:
         table = merge_tables([(path, table) for path, table, _ in inputs], self.force)
         columns = _merged_columns(inputs, table)
+        for path, read, _ in inputs:
+            self.notes += [f"{path}: the column {added!r} is no solution, and is left out" for added in read.left_out]
         return {name: table.text()} | ({str(Path(name).with_suffix(".yaml")): columns} if columns else {})
 
     def _data_files(self, paths: Sequence[Path]) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tuner.config.node import Node
@@ -43,6 +43,7 @@ class ScoreTable:
     with_winner: bool
     names: tuple[str, ...]
     rows: tuple[Row, ...]
+    left_out: tuple[str, ...] = field(default=(), compare=False)  # columns that were read past
 
     def text(self) -> str:
         head = [self.unit, *_EXTENTS[: 3 + self.batched], *_LEADING, "TotalFlops"]
@@ -101,14 +102,18 @@ def table_of(sheet: Table, path: Path) -> ScoreTable:
     missing = [name for name in (*_EXTENTS[:3], *_LEADING, "TotalFlops") if name not in at]
     if missing or not at.keys() & UNITS:
         raise InputError(f"{path} has no {', '.join(missing or UNITS[:1])} column")
+    others = {at: name for at, name in enumerate(map(cell_text, sheet.header)) if name and name.lower() not in known}
+    # Beside solutions with Tensile's names, a heading of plain words is a column that the user added.
+    named_by_tensile = any(name.startswith("Cij") for name in others.values())
+    added = tuple(name for name in others.values() if named_by_tensile and "_" not in name)
     names, seen = {}, Counter[str]()
-    for column, name in enumerate(map(cell_text, sheet.header)):
-        if name and name.lower() not in known:
+    for column, name in others.items():
+        if name not in added:
             names[column] = name + f"#{seen[name] + 1}" * bool(seen[name])  # Tensile's short names can repeat
             seen[name] += 1
     rows = tuple(_read_row(sheet, at, names, row.cells) for row in sheet.rows)
     unit = next(unit for unit in UNITS if unit in at)
-    return ScoreTable(unit, "SizeL" in at, "WinnerName" in at, tuple(names.values()), rows)
+    return ScoreTable(unit, "SizeL" in at, "WinnerName" in at, tuple(names.values()), rows, added)
 
 
 def _better_score(first: float, second: float) -> float:

@@ -74,6 +74,8 @@ def winners_of(sheet: Table, path: Path) -> list[WinnerRow]:
                 row[name] = read(cell, name) if cell.value or name in _PROBLEM else None
             elif name:
                 row[name] = cell.boolean(name) if name == "partial" and cell.value else cell_text(cell.value)
+        if not (row["problem_type"] and row["target"]):
+            raise InputError(f"{line.where}: the row has no problem_type or no target; remove it if it is a total")
         rows.append(row)
     return rows
 
