@@ -41,6 +41,7 @@ class Spread:
     block: int = 0  # between pads; 0 pads each line
     mask: int = 0  # an XOR swizzle: offset ^= offset >> shift & mask
     shift: int = 0
+    folded: bool = False  # the next three bits above join in, for transposing writes, whose lanes are lines apart
 
 
 @dataclass(frozen=True)

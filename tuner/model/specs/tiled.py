@@ -72,6 +72,18 @@ class TiledSpec(GemmSpec):
     blocks_per_unit: int = 1  # that the compiler leaves registers for
     lds_claim: int = 0  # bytes taken only to keep other blocks off the unit
 
+    def __getstate__(self) -> dict[str, object]:
+        """Without the cached values: a hash holds only in the process that made it."""
+        return {name: getattr(self, name) for name in self.__dataclass_fields__ if name in self.__dict__}
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        """Many candidates share a spec, and a grid hashes every one."""
+        return hash(tuple(self.__getstate__().values()))
+
     @cached_property
     def instruction(self) -> Instruction:
         first, second = (self.b, self.a) if self.swapped else (self.a, self.b)

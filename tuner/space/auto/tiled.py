@@ -12,6 +12,7 @@ from tuner.model.solution import Solution
 from tuner.model.targets import Target
 from tuner.model.tensors import tensors_of
 from tuner.space.families.tiled_shape import fitting_instructions, lane_registers, plain_instruction
+from tuner.space.families.tiled_streams import stays_packed
 
 Values = dict[str, Value]
 
@@ -99,20 +100,22 @@ class _Space:
         named = (size_m, size_n, self.instruction.k, 1, 1, *each, *waves[:2])
         return found | {"MatrixInstruction": named, "SourceSwap": self.swapped}
 
-    def depths(self, waves_k: int) -> list[int]:
+    def depths(self, tile: tuple[int, int], waves_k: int) -> list[int]:
         """Lines of 64 and 128 bytes in the narrower operand, doubled for a narrow problem and halved if packed."""
         kind = self.problem.type
         bits = min(operand.element.bits // (1 + operand.sparse) for operand in (kind.a, kind.b))
+        widths = [max(o.element.bits, 0 if stays_packed(o) else self.instruction.a_type.bits) for o in (kind.a, kind.b)]
         if self.instruction.k == 1:
             return [max(depth * 32 // self.instruction.a_type.bits, waves_k) for depth in (8, 16, 32)]
         lines = (line << self.narrow >> (min(kind.a.element.bits, kind.b.element.bits) < 8) for line in (64, 128))
-        depths = (1 << (8 * line // bits).bit_length() - 1 for line in lines)
+        fitting = 8 * self.target.lds_bytes // (tile[0] * widths[0] + tile[1] * widths[1])
+        depths = (1 << min(8 * line // bits, fitting).bit_length() - 1 for line in lines)
         return sorted({max(depth, self.instruction.k * waves_k) for depth in depths})
 
     def pipelines(self) -> Iterator[Values]:
         kind, nvidia = self.problem.type, self.target.dialect == "cuda"
         crosswise = not (kind.a.k_contiguous and kind.b.k_contiguous)
-        packed = any(o.scale_block or o.storage.bits < 8 for o in (kind.a, kind.b))
+        packed = stays_packed(kind.a) or stays_packed(kind.b)
         widened = self.instruction.a_type.bits > min(kind.a.element.bits, kind.b.element.bits)
         through_registers: Values = {"PrefetchGlobalRead": 2, "1LDSBuffer": -1}
         if not nvidia or self.plain or (widened and not packed):
@@ -152,7 +155,8 @@ class _Space:
     def launches(self, tile: tuple[int, int]) -> Iterator[Values]:
         tiles, units = self.tile_count(tile), self.target.compute_units
         bands = (8,) if tiles <= units or min(self.problem.size.m, self.problem.size.n) <= 256 else (8, 4, 16)
-        yield from ({"GlobalSplitU": n, "WorkGroupMapping": band} for n, band in product(self.splits(tile), bands))
+        for splits, band in product(self.splits(tile), bands):
+            yield {"GlobalSplitU": splits, "WorkGroupMapping": band}
         if tiles < 0.9 * units * ceil_div(tiles, units) and self.problem.size.k >= 2 * _LEAST_SPLIT_K:
             yield {"StreamK": 2}
 
@@ -162,7 +166,7 @@ class _Space:
             launches = list(self.launches(tile))
             for waves in self.wave_grids(tile):
                 kernel = fixed | self.tiling(tile, waves) | {"BlocksPerUnit": self.blocks_per_unit(tile, waves)}
-                for depth, pipeline, launch in product(self.depths(waves[2]), pipelines, launches):
+                for depth, pipeline, launch in product(self.depths(tile, waves[2]), pipelines, launches):
                     yield Solution(kernel | {"DepthU": ceil_div(depth, self.problem.type.a.k_pack)} | pipeline | launch)
 
 

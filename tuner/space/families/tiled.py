@@ -1,6 +1,7 @@
 """A solution as a `tiled` kernel and its launch, and the rules that drop one."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -13,11 +14,11 @@ from tuner.model.specs.tiled import TiledSpec
 from tuner.model.targets import Target
 from tuner.space.families.tiled_names import kernel_values
 from tuner.space.families.tiled_output import output_of
-from tuner.space.families.tiled_shape import MOST_THREADS, lane_registers, shape_of
+from tuner.space.families.tiled_shape import MOST_THREADS, Shape, lane_registers, lighter_tilings, shape_of
 from tuner.space.families.tiled_streams import Wishes, feeds_of
 from tuner.space.features import check_problem_type
 from tuner.space.rules import Rejected, enforce
-from tuner.space.tiling import LAUNCH_PARAMETERS, TILING_PARAMETERS, common_launch, tiling_of
+from tuner.space.tiling import LAUNCH_PARAMETERS, TILING_PARAMETERS, Tiling, common_launch, tiling_of
 
 # In the order of `Wishes`.
 _PER_SIDE = (
@@ -95,12 +96,12 @@ def register_overflow(spec: TiledSpec, target: Target) -> str | None:
     return f"a lane needs about {spec.registers} registers, and has {room}" if spec.registers > room * 5 // 4 else None
 
 
-def _kernel(solution: Solution, shared: bool, kind: ProblemType, target: Target) -> TiledSpec:
-    check_problem_type(kind, TiledSpec.tag, target)
+def _shape(tiling: Tiling, solution: Solution, kind: ProblemType, target: Target) -> Shape:
     local_splits = (*solution.items("WorkGroup"), 1, 1, 1)[2]
-    shape = shape_of(
-        tiling_of(solution), solution.flag("SourceSwap"), solution.integer("DepthU"), local_splits, kind, target
-    )
+    return shape_of(tiling, solution.flag("SourceSwap"), solution.integer("DepthU"), local_splits, kind, target)
+
+
+def _kernel(shape: Shape, solution: Solution, shared: bool, kind: ProblemType, target: Target) -> TiledSpec:
     a, b, unroll = feeds_of(shape, (_wishes(solution, "A"), _wishes(solution, "B")), kind, target)
     spec = TiledSpec(
         kind, shape.tile_m, shape.tile_n, shape.depth, target.instruction_set, shape.instruction.name, target.wave,
@@ -126,13 +127,27 @@ def _kernel(solution: Solution, shared: bool, kind: ProblemType, target: Target)
     return replace(spec, lds_claim=claim) if claim else spec
 
 
+def _fitted_kernel(solution: Solution, shared: bool, kind: ProblemType, target: Target) -> TiledSpec:
+    """The kernel that the config names, or the nearest whose registers suffice."""
+    check_problem_type(kind, TiledSpec.tag, target)
+    tiling = tiling_of(solution)
+    shape = _shape(tiling, solution, kind, target)
+    try:
+        return _kernel(shape, solution, shared, kind, target)
+    except Rejected as rejection:
+        for other in lighter_tilings(tiling, shape) if rejection.rule == register_overflow.__name__ else ():
+            with suppress(Rejected):
+                return _kernel(_shape(other, solution, kind, target), solution, shared, kind, target)
+        raise
+
+
 @lru_cache(maxsize=1 << 16)
 def _named_kernel(
     values: tuple[Value, ...], shared: bool, kind: ProblemType, target: Target
 ) -> tuple[TiledSpec, Mapping[str, Value]] | tuple[str, str]:
     """The spec and the parameters that give it, or a rule and its reason."""
     try:
-        spec = _kernel(Solution(dict(zip(_KERNEL, values, strict=True))), shared, kind, target)
+        spec = _fitted_kernel(Solution(dict(zip(_KERNEL, values, strict=True))), shared, kind, target)
     except Rejected as rejection:
         return rejection.rule, rejection.reason
     return spec, kernel_values(spec, target)

@@ -3,7 +3,7 @@
 from tuner.model.parameters import Value
 from tuner.model.specs.tiled import Feed, TiledSpec
 from tuner.model.targets import Target
-from tuner.space.families.tiled_streams import lds_order
+from tuner.space.families.tiled_streams import lds_order, stays_packed
 
 _NON_TEMPORAL = 4
 
@@ -37,10 +37,11 @@ def _paths(spec: TiledSpec) -> dict[str, Value]:
     streams = (spec.a.values, spec.b.values)
     direct = (streams[0].path == "direct", streams[1].path == "direct")
     free = [s for s in streams if s.path in ("registers", "elements") and s.staged.bits >= 8]
+    operands = zip(streams, (spec.type.a, spec.type.b), strict=True)
     found: dict[str, Value] = {
         "DirectToLds": [(False, False), (True, True), (True, False), (False, True)].index(direct),
         "TransposeLDS": next(n for n in (1, 0, 2) if all(lds_order(n, s.k_contiguous) == s.k_fastest for s in free)),
-        "ConvertAfterDS": any(s.converts == "fragment" for s in free),
+        "ConvertAfterDS": any(s in free and s.converts == "fragment" and not stays_packed(o) for s, o in operands),
     }
     if (
         any(s.k_fastest for s in streams)

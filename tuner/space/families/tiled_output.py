@@ -7,8 +7,8 @@ from tuner.model.integers import power_of_two_dividing
 from tuner.model.solution import Solution
 from tuner.model.specs.tiled import Output, TiledSpec
 
-# Sums in one call of the epilogue. More keep more loads of C in flight, and take longer to compile.
-_PATCH, _LARGE_PATCH = 16, 32
+# Registers of sums in one call of the epilogue. More would spill beside a large tile's other sums.
+_PATCH = 16
 
 
 def _patch_extent(tiles: int, interleave: int, holding: Holding, most: int) -> int:
@@ -20,7 +20,7 @@ def _patch_extent(tiles: int, interleave: int, holding: Holding, most: int) -> i
 def _from_registers(spec: TiledSpec, limit: int) -> Output:
     layout, (tiles_m, tiles_n) = spec.sums_layout, spec.wave_tile
     width = min(limit, layout.rows.run * spec.a.interleave)
-    room = (_LARGE_PATCH if spec.accumulator_registers > 64 else _PATCH) * 32 // spec.type.accumulator.bits
+    room = _PATCH * 32 // spec.type.accumulator.bits
     rows = _patch_extent(tiles_m, spec.a.interleave, layout.rows, max(width, room // 4))
     columns = _patch_extent(tiles_n, spec.b.interleave, layout.columns, max(1, room // rows))
     return Output(width, (rows, columns))

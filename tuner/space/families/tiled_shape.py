@@ -1,7 +1,7 @@
 """The instruction, the wave grid and the depth of a `tiled` kernel: the config's, adapted to the target."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from tuner.model.dtypes import DataType
@@ -177,3 +177,18 @@ def shape_of(
     depth = round_up(depth, instruction.k)
     waves_k = power_of_two_dividing(depth // instruction.k, waves_k)
     return Shape(instruction, swapped, tile_m, tile_n, depth, (waves_m, waves_n, waves_k), target.wave)
+
+
+def lighter_tilings(tiling: Tiling, shape: Shape) -> Iterator[Tiling]:
+    """What to try where `shape` is short of registers: more waves, then parts of a tile meant for other hardware."""
+    if not tiling.shape:
+        return
+    waves_m, waves_n, _ = shape.waves
+    tiling = replace(tiling, waves_m=waves_m, waves_n=waves_n)
+    foreign = (*shape.instruction.shape(shape.swapped), shape.instruction.k) != tiling.shape[:3]
+    for _ in range(4 if foreign else 1):
+        yield from (tiling, replace(tiling, waves_n=2 * tiling.waves_n), replace(tiling, waves_m=2 * tiling.waves_m))
+        if tiling.tile_m > tiling.tile_n:
+            tiling = replace(tiling, tile_m=round_up(tiling.tile_m // 2, 16), waves_m=max(1, tiling.waves_m // 2))
+        else:
+            tiling = replace(tiling, tile_n=round_up(tiling.tile_n // 2, 16), waves_n=max(1, tiling.waves_n // 2))

@@ -1,7 +1,7 @@
 """How each operand of a `tiled` kernel is loaded, laid out in LDS and read from there."""
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 from tuner.model.dtypes import DataType
@@ -46,6 +46,11 @@ def lds_order(setting: int, k_contiguous: bool) -> bool:
     return {0: False, 2: True}.get(setting, k_contiguous)
 
 
+def stays_packed(operand: Operand) -> bool:
+    """Whether it stays as it is stored, in fewer than 8 bits or without its scales, until it leaves LDS."""
+    return operand.storage.bits < 8 or bool(operand.scale_block)
+
+
 def _runs_along_k(operand: Operand) -> bool:
     return operand.k_contiguous or operand.k_pack > 1
 
@@ -84,32 +89,27 @@ class _Route:
     shape: Shape
     target: Target
 
-    @property
+    @cached_property
     def fed(self) -> DataType:
         return self.shape.fed_type(self.side)
 
-    @property
+    @cached_property
     def layout(self) -> LaneLayout:
         return self.shape.instruction.a if self.shape.is_first(self.side) else self.shape.instruction.b
 
-    @property
+    @cached_property
     def most_unroll(self) -> int:
         instruction = self.shape.instruction
         limit = 1 if instruction.side else _floor_power_of_two(_MOST_COUNT // self.layout.columns.count)
         return power_of_two_dividing(self.shape.depth // instruction.k // self.shape.waves[2], limit)
 
-    @property
-    def packed(self) -> bool:
-        """Whether it stays as it is stored, in fewer than 8 bits or without its scales, until it leaves LDS."""
-        return self.operand.storage.bits < 8 or bool(self.operand.scale_block)
-
-    @property
+    @cached_property
     def decoded(self) -> bool:
         """Whether no fast path takes it, so that it is staged one finished value at a time."""
         operand, instruction = self.operand, self.shape.instruction
         if operand.sparse:
             return not instruction.sparse
-        if not self.packed or instruction.style == "scaled":
+        if not stays_packed(self.operand) or instruction.style == "scaled":
             return False
         too_shallow = self.most_unroll * self.layout.columns.count < unit_of(operand.storage)
         return (
@@ -119,7 +119,7 @@ class _Route:
             or self.shape.depth % (operand.scale_block or 1) > 0
         )
 
-    @property
+    @cached_property
     def changes(self) -> bool:
         """Whether stored values differ from those that the instruction takes."""
         operand = self.operand
@@ -128,33 +128,33 @@ class _Route:
         stays = self.fed is operand.element or (self.fed, operand.element) == (DataType.XF32, DataType.F32)
         return not stays or operand.rounded or operand.narrowed or (operand.conjugate and self.fed.is_complex)
 
-    @property
+    @cached_property
     def to_vgpr(self) -> bool:
         crosswise = not self.operand.k_contiguous and (self.operand.storage.bits < 8 or self.operand.k_pack > 1)
         return self.wishes.to_vgpr and not self.decoded and not crosswise
 
-    @property
+    @cached_property
     def direct(self) -> bool:
         return self.wishes.direct and bool(self.target.direct_load_bytes) and not self.decoded and not self.to_vgpr
 
-    @property
+    @cached_property
     def converts_late(self) -> bool:
-        late = self.packed or self.to_vgpr or self.direct or self.wishes.convert_late
+        late = stays_packed(self.operand) or self.to_vgpr or self.direct or self.wishes.convert_late
         return self.changes and late and not self.decoded
 
-    @property
+    @cached_property
     def staged(self) -> DataType:
         return self.operand.element if self.converts_late else self.fed
 
-    @property
+    @cached_property
     def k_fastest(self) -> bool:
         if self.staged.bits < 8:
             return True
         if self.to_vgpr or self.direct:
             return _runs_along_k(self.operand)
-        outer_products = self.shape.instruction.k == 1
-        setting = self.wishes.lds_order
-        return lds_order(0 if setting < 0 and outer_products else setting, _runs_along_k(self.operand))
+        # Outer products read along the rows. Bytes are dear to transpose: once a block is cheaper than once a wave.
+        automatic = 0 if self.shape.instruction.k == 1 else 2 if self.staged.bits == 8 else 1
+        return lds_order(automatic if self.wishes.lds_order < 0 else self.wishes.lds_order, _runs_along_k(self.operand))
 
 
 def _unroll(routes: list[_Route]) -> int:
@@ -177,7 +177,7 @@ def _swizzle(stream: Stream, granule: int, stride: int) -> Spread:
     if not _is_power_of_two(stream.line_bytes):
         return Spread(pad=granule if stream.line_bytes % (2 * granule) == 0 else 0)
     shift = max(stride, BANK_BYTES).bit_length() - granule.bit_length()
-    return Spread(mask=min(stride, BANK_BYTES) - granule, shift=shift)
+    return Spread(mask=min(stride, BANK_BYTES) - granule, shift=shift, folded=stream.transposes and stream.k_fastest)
 
 
 def _automatic_spread(stream: Stream, route: _Route, interleave: int) -> Spread:
@@ -299,6 +299,13 @@ def _feed(route: _Route, unroll: int, natural: bool) -> Feed:
     return Feed(route.fed, route.shape.waves_along(route.side), interleave, values, extra)
 
 
+def _granted(wishes: Wishes, feed: Feed) -> Wishes:
+    path = feed.values.path
+    if wishes.to_vgpr and path != "vgpr":
+        return wishes._replace(to_vgpr=False)
+    return wishes._replace(direct=path == "direct")
+
+
 @lru_cache(maxsize=1 << 14)
 def feeds_of(shape: Shape, wishes: tuple[Wishes, Wishes], kind: ProblemType, target: Target) -> tuple[Feed, Feed, int]:
     """A's, B's, and the instructions along K in one step."""
@@ -308,4 +315,7 @@ def feeds_of(shape: Shape, wishes: tuple[Wishes, Wishes], kind: ProblemType, tar
     in_order = instruction.style == "mma"
     natural = instruction.side is not None or (in_order and not any(r.converts_late or r.to_vgpr for r in routes))
     unroll = 1 if natural else _unroll(routes)
-    return _feed(routes[0], unroll, natural), _feed(routes[1], unroll, natural), unroll
+    a, b = (_feed(route, unroll, natural) for route in routes)
+    # A path that was not to be had must leave no trace in the layouts.
+    granted = _granted(wishes[0], a), _granted(wishes[1], b)
+    return (a, b, unroll) if granted == wishes else feeds_of(shape, granted, kind, target)
