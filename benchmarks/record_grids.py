@@ -1,6 +1,6 @@
 """Times one whole grid of `hopper` solutions on many problems, for `benchmarks.replay`.
 
-python -m benchmarks.record_grids FOLDER
+python -m benchmarks.record_grids FOLDER [--fitting]
 """
 
 import argparse
@@ -32,8 +32,8 @@ HELD_OUT = (
     *((7168, 24, 1, 5120), (11008, 96, 1, 4096), (768, 768, 1, 8192), (384, 640, 24, 256)),
 )
 _TILES = (
-    *((width, 1, 1) for width in (16, 32, 64, 128)),
-    *((width, 1, 2) for width in (32, 64, 128, 160, 192, 256)),
+    *((width, 1, 1) for width in (16, 32, 64, 128, 192)),
+    *((width, 1, 2) for width in (32, 64, 96, 128, 160, 192, 256)),
     *((width, 2, 1) for width in (64, 128)),
     (128, 2, 2),
 )
@@ -49,7 +49,9 @@ FORKS: dict[str, list[Value]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    folder, choice, sizes = parser.parse_args().folder, choose_target("sm_90"), (*FITTING, *HELD_OUT)
+    parser.add_argument("--fitting", action="store_true", help="the problems that a search may be fitted to")
+    options = parser.parse_args()
+    folder, choice, sizes = options.folder, choose_target("sm_90"), FITTING if options.fitting else HELD_OUT
     config = config_of(KIND, sizes, FORKS, Settings(timing=Timing(rotating_bytes=ROTATING_BYTES)))
     with tempfile.TemporaryDirectory() as scratch:
         started = time.perf_counter()

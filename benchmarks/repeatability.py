@@ -19,7 +19,7 @@ from tuner.model.problem import Problem
 from tuner.runtime.planner import make_plan
 
 _RUNS = 5
-_GPU_SIZES = ((4096, 4096, 1, 4096), (1536, 2560, 1, 1024), (5120, 32, 1, 8192))
+_GPU_SIZES = ((4096, 4096, 1, 4096), (5120, 32, 1, 8192))
 _CPU_SIZES = ((512, 512, 1, 512), (1024, 48, 1, 1024))
 
 

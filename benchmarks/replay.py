@@ -1,6 +1,6 @@
 """Replays recorded grids through the search strategies, with no GPU: how far from the best is each one's pick?
 
-python -m benchmarks.replay [FOLDER] [--fitting]
+python -m benchmarks.replay [FOLDER]
 """
 
 import argparse
@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from benchmarks.record_grids import FITTING, KIND
+from benchmarks.record_grids import KIND
 from tuner.model.canonical import from_plain
 from tuner.model.problem import Problem, Size
 from tuner.model.solution import Solution
@@ -22,12 +22,12 @@ from tuner.space.families import resolve
 from tuner.space.search.pool import Pool, make_pool, traits_of
 from tuner.space.search.strategies import STRATEGIES
 
-RECORDING = Path(__file__).parent / "recordings"
+RECORDING = Path(__file__).parent / "recordings" / "held_out"
 _SEEDS = {"model": 3, "evolve": 20, "random": 200}
 _AT_ONCE = 4  # kernels being compiled, so that each pick is made without the last three results
 
 
-def read_grids(folder: Path, fitting: bool = False) -> Iterator[tuple[str, Pool, list[float]]]:
+def read_grids(folder: Path) -> Iterator[tuple[str, Pool, list[float]]]:
     """Each problem's name, pool and times."""
     target = from_plain(Target, json.loads((folder / "grid.json").read_text())["target"])
     with (folder / "grid.csv").open(newline="") as stream:
@@ -38,12 +38,11 @@ def read_grids(folder: Path, fitting: bool = False) -> Iterator[tuple[str, Pool,
     candidates = [resolve(solution, KIND, target) for solution in solutions]
     for name in sizes:
         m, n, batch, k = map(int, name.split("x"))
-        if ((m, n, batch, k) in FITTING) == fitting:
-            timed = {candidate: float(row[name]) for candidate, row in zip(candidates, rows, strict=True) if row[name]}
-            problem, numbers = Problem(KIND, Size(m, n, batch, k)), dict[object, int]()
-            kernels = [numbers.setdefault(candidate.spec, len(numbers)) for candidate in timed]
-            estimates = [estimate_us(candidate, problem, target) for candidate in timed]
-            yield name, make_pool(kernels, estimates, list(map(traits_of, timed))), list(timed.values())
+        timed = {candidate: float(row[name]) for candidate, row in zip(candidates, rows, strict=True) if row[name]}
+        problem, numbers = Problem(KIND, Size(m, n, batch, k)), dict[object, int]()
+        kernels = [numbers.setdefault(candidate.spec, len(numbers)) for candidate in timed]
+        estimates = [estimate_us(candidate, problem, target) for candidate in timed]
+        yield name, make_pool(kernels, estimates, list(map(traits_of, timed))), list(timed.values())
 
 
 def replay(
@@ -81,10 +80,9 @@ def shortfalls(name: str, pool: Pool, times: Sequence[float]) -> tuple[float, fl
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, nargs="?", default=RECORDING)
-    parser.add_argument("--fitting", action="store_true", help="the problems that the search may be fitted to")
     options, table = parser.parse_args(), []
     print("problem,solutions," + ",".join(f"{name}_16_kernels,{name}_tenth" for name in _SEEDS))
-    for problem, pool, times in read_grids(options.folder, options.fitting):
+    for problem, pool, times in read_grids(options.folder):
         table.append([behind for name in _SEEDS for behind in shortfalls(name, pool, times)])
         print(f"{problem},{len(pool)}," + ",".join(f"{behind:.2%}" for behind in table[-1]))
     print("mean,," + ",".join(f"{statistics.mean(column):.2%}" for column in zip(*table, strict=True)))

@@ -86,7 +86,8 @@ class ScriptedBench:
 
     def _reading(self, event, entrant):
         step = next(step for step in entrant.plan.steps if step.kernel.tag == "cpu")
-        point = (step.kernel.depth, step.arguments["band"], event.problem.size.n)
+        band = next(value for path, value in step.arguments.items() if path.endswith("band"))
+        point = (step.kernel.depth, band, event.problem.size.n)
         slowdown = 1.3 if self.count in self.script.slow else 1.0
         return point, self.script.time_us(*point) * slowdown, 10 * slowdown
 
@@ -153,6 +154,13 @@ class Run:
         group = self.campaign.groups[0]
         candidate = group.candidates[group.problems[problem].standing.winner]
         return candidate.spec.depth, candidate.launch.band
+
+
+def wait_for(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
 
 
 def logged(path):

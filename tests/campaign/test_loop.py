@@ -129,7 +129,7 @@ def test_prediction_threshold_keeps_a_fraction(tmp_path):
 
 
 def test_a_group_of_split_kernels_gets_a_fallback_that_takes_any_size(tmp_path):
-    (group,) = run(tmp_path, config_of({"DepthU": [32], "GlobalSplitU": [2]})).campaign.groups
+    (group,) = run(tmp_path, config_of({"DepthU": [32], "GlobalSplitU": [2]}), outputs=True).campaign.groups
     fallback = group.candidates[group.fallback]
     assert takes_any_size(fallback) and not takes_any_size(group.candidates[0])
     with closing(Store(tmp_path / "out")) as store:

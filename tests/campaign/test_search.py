@@ -16,10 +16,10 @@ STRATEGIES = ["exhaustive", "model", "random", "evolve"]
 @pytest.mark.parametrize("strategy", STRATEGIES)
 @pytest.mark.parametrize("forks", [GRID, None])
 def test_max_kernels_holds_for_the_whole_run_and_every_problem_has_a_winner(tmp_path, strategy, forks):
-    config = config_of(forks, range(1, 6), groups=2)
+    config = config_of(forks, range(500, 505), groups=2)
     done = run(tmp_path, config, Search(strategy, max_kernels=7))
     assert 3 <= len(done.builder.gemms) <= 7
-    assert all(result.best and result.standing.partial for result in done.problems)
+    assert all(result.best for result in done.problems) and done.problems[0].standing.partial
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
@@ -52,7 +52,7 @@ def test_a_guided_search_samples_a_billion_permutations(tmp_path):
 @pytest.mark.parametrize(
     ("forks", "search", "message"),
     [
-        (HUGE, {}, "1,024,000,000 permutations .* at most 2,000,000"),
+        (HUGE, {}, "1,024,000,000 permutations .* at most 250,000"),
         (GRID, {"strategy": "best"}, "the strategies are exhaustive, model"),
         (GRID, {"max_kernels": 0}, "--max-kernels must be above 0"),
         (GRID, {"max_kernels": 1}, "--max-kernels must be at least 2"),

@@ -24,6 +24,7 @@ from tuner.store.records import Baseline
 _SENSOR_PERIOD_S = 0.25  # reading them takes milliseconds, and drivers refresh them no faster
 _LAST_ROUND = 5  # finalists that are left after the heats
 _HEAT_MARGIN = 1.03
+_MODULES_KEPT = 256
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class Bench:
         self._settings = settings
         self._control = Control(self._executor)
         self._fixtures: dict[Problem, Fixture] = {}
+        self._modules: list[KernelSpec] = []  # the least recently used first
         self._library: VendorLibrary | None = None
         self._sensed: tuple[float, tuple[float | None, float | None]] = (-_SENSOR_PERIOD_S, (None, None))
 
@@ -89,12 +91,15 @@ class Bench:
 
     @contextmanager
     def _loaded(self, entrants: Sequence[Entrant]) -> Iterator[None]:
+        """The latest modules stay, since a kernel's other launches and the helper kernels soon come again."""
         binaries = {spec: binary for entrant in entrants for spec, binary in entrant.binaries.items()}
+        self._modules = [spec for spec in self._modules if spec not in binaries] + list(binaries)
         try:
             self._executor.load(binaries)
             yield
         finally:
-            self._executor.unload(binaries)
+            self._executor.unload(self._modules[:-_MODULES_KEPT])
+            del self._modules[:-_MODULES_KEPT]
             self._executor.release_scratch(keep_current=True)
 
     def _sensors(self) -> tuple[float | None, float | None]:

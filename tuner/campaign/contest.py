@@ -1,20 +1,26 @@
 """The search on one problem: its strategy's picks go through the compilers to a station, and the results back."""
 
+import random
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
 from tuner.campaign.bench import Event, NoRoom
 from tuner.campaign.books import Place
 from tuner.campaign.dispatch import Job
-from tuner.campaign.field import Field
+from tuner.campaign.field import Field, widened
 from tuner.campaign.grounds import Grounds
 from tuner.campaign.search import Course
 from tuner.campaign.worker import WorkerLost
 from tuner.model.measurement import Measurement, Status
+from tuner.model.solution import Solution
 from tuner.runtime.plan import Inapplicable, Plan
+from tuner.space.grid import Grid
 from tuner.space.search.strategies import STRATEGIES
+
+_WIDEN_EVERY = 8  # new kernels
+_NEIGHBOURS = (192, 64, 32)  # of each leader
 
 
 @dataclass(frozen=True)
@@ -35,13 +41,17 @@ class Contest:
         self.grounds, self.course, self.place, self.field, self._event = grounds, course, place, field, event
         self.problem, self.quota = course.group.problems[place[1]], course.quotas[place[1]]
         self.context = grounds.books.context(self.problem, grounds.books.flushes(place[0]))
-        seed = grounds.search.seed + (0 if course.in_step else place[1] << 32)
-        self._strategy = STRATEGIES[course.strategy](field.pool, self.quota, seed)
+        self._seed = grounds.search.seed + (0 if course.in_step else place[1] << 32)
+        self._strategy = STRATEGIES[course.strategy](field.pool, self.quota, self._seed)
+        # A learning search leaves the sample of a large grid, for the points around its leaders.
+        self._grid = Grid(course.group, grounds.target) if course.learns and not course.survey.whole else None
+        self._taken: dict[int, Measurement | None] = {}  # None until its result is in
+        self._widened_at, self.drawn = 0, len(field.candidates)
         self.timeout_s = grounds.timeout_s(self.problem)
         self.passed: dict[int, Measurement] = {}
         self.keys: dict[int, str] = {}  # of those that passed
         self.ready = deque[_Trial]()
-        self.tried = self.kernels_spent = 0
+        self.kernels_spent = 0
         self.out = {True: 0, False: 0}  # trials whose results are not in, by whether they brought a new kernel
         self.stopped = False
         self.message = field.why_empty  # why there is no result, should there be none
@@ -64,10 +74,30 @@ class Contest:
                 self._dry.discard(False)
         self._offered = len(built)
 
+    def _widen(self, solutions: Iterable[Solution]) -> None:
+        grounds = self.grounds
+        self.field = widened(self.field, solutions, self.course, self.problem, grounds.target, grounds.settings)
+        left = self.quota and max(self.quota - self.kernels_spent, 1)
+        self._strategy = STRATEGIES[self.course.strategy](self.field.pool, left, self._seed + self.kernels_spent)
+        for row, found in self._taken.items():
+            self._strategy.take(row)
+            if found:
+                self._strategy.tell(row, found.time_us)
+        self._widened_at, self._offered = self.kernels_spent, 0
+        self._dry.clear()
+
+    def _explore(self, grid: Grid) -> None:
+        leaders = sorted(self.passed, key=lambda row: self.passed[row].time_us or 0)
+        draws = random.Random(self._seed + self.kernels_spent)
+        points = zip((self.field.candidates[row].solution for row in leaders), _NEIGHBOURS, strict=False)
+        self._widen(near for point, count in points for near in grid.around(point, count, draws))
+
     def resume(self) -> None:
         """A learning strategy would not retrace its steps, so it is given what the store has."""
         books, kernels = self.grounds.books, set[object]()
         earlier = books.store.solutions_tried(self.context)
+        if earlier and self._grid:
+            self._widen(solution for solution in earlier if solution in self._grid)
         rows = {candidate.solution: row for row, candidate in enumerate(self.field.candidates)} if earlier else {}
         for row in dict.fromkeys(rows[solution] for solution in earlier if solution in rows):
             candidate = self.field.candidates[row]
@@ -84,12 +114,15 @@ class Contest:
 
     def ask(self, new_kernel: bool) -> bool:
         """Starts the strategy's next pick of that kind, if it has one."""
+        if self._grid and self.passed and self.kernels_spent >= self._widened_at + _WIDEN_EVERY:
+            self._explore(self._grid)
         self._borrow()
         row = self._strategy.ask(new_kernel) if self._may_ask(new_kernel) else None
         if row is None:
             self._dry.add(new_kernel)
             return False
         self.kernels_spent += new_kernel
+        self._taken[row] = None
         candidate, books = self.field.candidates[row], self.grounds.books
         try:
             plan = self.grounds.plan(candidate, self.problem)
@@ -154,7 +187,7 @@ class Contest:
 
     def _enter(self, row: int, key: str, found: Measurement, stored: bool = False) -> None:
         self._record(row, key, found, stored)
-        self.tried += 1
+        self._taken[row] = found
         self._strategy.tell(row, found.time_us)
         self._dry.clear()
 
@@ -188,4 +221,4 @@ class Contest:
         """From 0 to 1."""
         if self.quota:
             return max(0, self.kernels_spent - self.out[True]) / (min(self.quota, len(self.field.kernels)) + 1)
-        return self.tried / (len(self.field.candidates) + 1)
+        return len(self._taken) / (len(self.field.candidates) + 1)

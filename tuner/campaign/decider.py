@@ -100,7 +100,7 @@ class Decider:
         rows = sorted(contest.passed, key=contest.keys.__getitem__)
         # Equal measurements end a listed search, but another budget, space or seed would take a guided one further.
         course = contest.course
-        guidance = (course.strategy, contest.quota, search.seed, len(contest.field.pool)) if course.learns else ()
+        guidance = (course.strategy, contest.quota, search.seed, contest.drawn) if course.learns else ()
         return digest(contest.context, [contest.keys[row] for row in rows], guidance, search.baseline), rows
 
     def _close_as_before(self) -> bool:

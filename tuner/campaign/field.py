@@ -1,19 +1,23 @@
 """The candidates that may compete on one problem."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from tuner.campaign.search import Course
 from tuner.model.candidate import Candidate
 from tuner.model.problem import Problem
 from tuner.model.settings import Settings
+from tuner.model.solution import Solution
 from tuner.model.specs.base import KernelSpec
 from tuner.model.targets import Target
 from tuner.runtime.plan import Inapplicable
 from tuner.runtime.planner import make_plan
 from tuner.space.auto import auto_candidates
 from tuner.space.cost import estimate_us
+from tuner.space.families import resolve
+from tuner.space.rules import Rejected
 from tuner.space.search.pool import Pool, make_pool, traits_of
 
 
@@ -53,7 +57,24 @@ def make_field(
         rows.sort()
     elif settings.prediction_threshold < 1:
         rows = rows[: max(1, math.ceil(settings.prediction_threshold * len(rows)))]
-    candidates, estimates = [candidates[row] for row in rows], [estimates[row] for row in rows]
+    return _field([candidates[row] for row in rows], [estimates[row] for row in rows], course, why_empty)
+
+
+def widened(
+    field: Field, solutions: Iterable[Solution], course: Course, problem: Problem, target: Target, settings: Settings
+) -> Field:
+    """With more points of a sampled grid. Rows and kernels keep their numbers."""
+    found: dict[Candidate, None] = {}
+    for solution in solutions:
+        with suppress(Rejected):
+            found.setdefault(resolve(solution, problem.type, target))
+    known = set(field.candidates)
+    added, _ = _applicable([candidate for candidate in found if candidate not in known], problem, target, settings)
+    estimates = [*field.pool.estimates, *(estimate_us(candidate, problem, target) for candidate in added)]
+    return _field([*field.candidates, *added], estimates, course, field.why_empty)
+
+
+def _field(candidates: Sequence[Candidate], estimates: Sequence[float], course: Course, why_empty: str) -> Field:
     kernels: dict[KernelSpec, int] = {}
     numbers = [kernels.setdefault(candidate.spec, len(kernels)) for candidate in candidates]
     traits = [traits_of(candidate) if course.learns else {} for candidate in candidates]

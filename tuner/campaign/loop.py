@@ -83,7 +83,7 @@ class Campaign:
         self._ahead = self._wanted_later()
         self._started = self._deadline = math.inf
 
-    def run(self, started: float) -> None:
+    def run(self, started: float, for_library: bool = True) -> None:
         """The time limit counts from `started`. However this ends, the store has a standing for what was measured."""
         self._started, self._deadline = started, started + (self._grounds.search.time_limit_s or math.inf)
         with ExitStack() as stack:
@@ -91,10 +91,10 @@ class Campaign:
                 stack.enter_context(closing(part))
             self._books.keep(device_specs(self._grounds.target))
             try:
-                if self._search():
-                    self._choose_fallbacks()
-                else:
+                if not self._search():
                     self._abandon()
+                elif for_library:
+                    self._choose_fallbacks()
             except KeyboardInterrupt:
                 self._abandon()
                 raise

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from tuner.model.config import Config, Group
 from tuner.model.errors import InputError
 from tuner.model.targets import Target
-from tuner.space.grid import MOST_LISTED, Grid, Survey, explain_rejections, sample, survey
+from tuner.space.grid import MOST_LISTED, Grid, Survey, check_pins, explain_rejections, sample, survey
 from tuner.space.search.strategies import LEARNING, STRATEGIES
 
 _USUAL_KERNELS = {"host": 12, "cuda": 48, "hip": 48}  # new ones for each problem, where nothing else ends a search
 _FEWEST_KERNELS = 4  # that make a search; where a limit leaves less, later problems choose among the earlier ones'
-_MOST_GUIDED = 8192  # a guided search draws this many permutations from a larger grid
+_MOST_UNDER_A_LIMIT = 20_000  # permutations; just listing more would use up a short run
+_MOST_GUIDED = 4096  # a guided search draws this many permutations from a larger grid
 
 
 @dataclass(frozen=True)
@@ -69,9 +70,10 @@ def _shares(total: int, parts: int) -> list[int]:
 
 def strategy_for(group: Group, target: Target, search: Search) -> str:
     size = Grid(group, target).size
-    too_large = size > MOST_LISTED
-    strategy = search.strategy or ("model" if group.auto or (too_large and search.limited) else "exhaustive")
-    if too_large and strategy == "exhaustive":
+    strategy = search.strategy or (
+        "model" if group.auto or (search.limited and size > _MOST_UNDER_A_LIMIT) else "exhaustive"
+    )
+    if size > MOST_LISTED and strategy == "exhaustive":
         raise InputError(
             f"{group.name} has {size:,} permutations that differ on {target.name}, and an exhaustive search takes at "
             f"most {MOST_LISTED:,}: fork fewer values, or search it with --strategy model"
@@ -86,6 +88,7 @@ def usual_quota(strategy: str, target: Target) -> int | None:
 def _course(group: Group, target: Target, search: Search, share: int | None) -> Course:
     strategy, count = strategy_for(group, target, search), len(group.problems)
     if group.auto:
+        check_pins(group, target)
         found = Survey([], Grid(group, target).no_effect)
     else:
         found = survey(group, target) if strategy == "exhaustive" else sample(group, target, _MOST_GUIDED, search.seed)

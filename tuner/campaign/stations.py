@@ -20,8 +20,6 @@ class Station(Protocol):
     @property
     def name(self) -> str: ...
 
-    def describe(self) -> DeviceInfo: ...
-
     def call(self, method: str, arguments: Sequence[object], timeout_s: float) -> Any:
         """A method of the bench. Raises WorkerLost where the request broke it, or StationGone."""
 

@@ -19,7 +19,7 @@ from tuner.model.specs.base import KernelSpec
 from tuner.model.targets import Target
 from tuner.processes import Child, ChildLost
 
-_NICENESS = 10  # the processes that feed the device come first
+_NICENESS = 4  # the processes that feed the device come first
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ from tuner.runtime.plan import Step
 SAMPLE_US = 500.0  # a batch is long enough that the timer's resolution and one launch's latency vanish in it
 _MOST_LAUNCHES = 128
 _SCREENING_COPIES = 32  # binding is the cost of timing a small problem, and each copy is bound apart
+_LOSER_COPIES = 4
+_LAUNCH_US = 5.0  # that a launch may take longer alone than in a batch
 _SAMPLES = range(3, 10)
 _STEADY = 0.01
 _CLEAR_LOSER = 1.3  # times the best so far
@@ -71,7 +73,7 @@ def _flusher(executor: Executor) -> Callable[[], None]:
 class Batch:
     """Launches that are timed together. They pass over every copy of the tensors, so that each finds the cache cold.
 
-    For `screening`, a few copies stand for many, and the cache is emptied before each sample instead.
+    With `most_copies`, that many stand for all, and the cache is emptied before each sample instead.
     """
 
     def __init__(
@@ -81,14 +83,14 @@ class Batch:
         estimate_us: float,
         sample_us: float = SAMPLE_US,
         *,
-        screening: bool = False,
+        most_copies: float = math.inf,
         flush: bool = False,
     ) -> None:
         timing, copies, self._executor = fixture.settings.timing, fixture.copies(), fixture.executor
         launches = max(timing.launches, math.ceil(timing.min_flops / max(fixture.problem.flops, 1)))
-        self._evict = screening and timing.adaptive and launches <= _SCREENING_COPIES < len(copies)
+        self._evict = timing.adaptive and launches <= most_copies < len(copies)
         if self._evict:
-            launches = _SCREENING_COPIES
+            launches = int(most_copies)
         elif timing.adaptive:
             launches = max(launches, min(math.ceil(sample_us / max(estimate_us, 0.1)), _MOST_LAUNCHES))
             launches = math.ceil(launches / len(copies)) * len(copies)
@@ -151,7 +153,8 @@ def screen(fixture: Fixture, binder: Binder, first_us: float, best_us: float | N
     skips_at = best_us / timing.skip_slow_ratio if best_us and timing.skip_slow_ratio else math.inf
     if timing.adaptive and first_us > _LONG_US and least * timing.launches <= 1 and timing.warmups <= 2:
         return Times((first_us,), stopped_early=first_us > loses_at)
-    with closing(Batch(fixture, binder, first_us, screening=True, flush=flush)) as batch:
+    copies = _LOSER_COPIES if first_us > loses_at + _LAUNCH_US else _SCREENING_COPIES
+    with closing(Batch(fixture, binder, first_us, most_copies=copies, flush=flush)) as batch:
         warm = [batch.sample() for _ in range(math.ceil(max(timing.warmups, timing.adaptive) / batch.launches))]
         if (warm_us := min(warm, default=first_us)) > skips_at:
             return Times((warm_us,), stopped_early=True)

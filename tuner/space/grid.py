@@ -9,13 +9,15 @@ from dataclasses import dataclass, field
 
 from tuner.model.candidate import Candidate
 from tuner.model.config import Axis, Group
+from tuner.model.errors import InputError
 from tuner.model.parameters import PARAMETERS, Value
 from tuner.model.solution import Solution
 from tuner.model.targets import Target
 from tuner.space.families import family_for, resolve
 from tuner.space.rules import Rejected
 
-MOST_LISTED = 2_000_000  # permutations that differ on the target; a larger grid can only be sampled
+MOST_LISTED = 250_000  # permutations that differ on the target; a larger grid can only be sampled
+_MOST_PINS = 256  # each multiplies an automatic space
 
 
 class Grid:
@@ -41,11 +43,35 @@ class Grid:
                 values.update(choice)
             yield Solution(values)
 
+    def around(self, solution: Solution, count: int, draws: random.Random) -> Iterator[Solution]:
+        """Points at random that differ from `solution` along one or two axes."""
+        forked = [axis for axis in self.axes if len(axis) > 1]
+        for _ in range(count):
+            moved = solution.updated(draws.choice(draws.choice(forked)))
+            moved = moved.updated(draws.choice(draws.choice(forked))) if draws.random() < 0.5 else moved
+            if moved in self:
+                yield moved
+
+    def __contains__(self, solution: Solution) -> bool:
+        """A point that only an overriding axis makes possible is not recognised."""
+        values, named = solution.values.items(), set[str]()
+        for axis in self.axes:
+            matching = [choice for choice in axis if choice.items() <= values]
+            if not matching:
+                return False
+            named.update(*matching)
+        return named == solution.values.keys()
+
     def draw(self, count: int, seed: int) -> Iterator[Solution]:
         """Points at random, without listing the others."""
         draws = random.Random(seed)
         for _ in range(count):
             yield Solution({name: value for axis in self.axes for name, value in draws.choice(axis).items()})
+
+
+def check_pins(group: Group, target: Target) -> None:
+    if group.auto and (size := Grid(group, target).size) > _MOST_PINS:
+        raise InputError(f"{group.name} forks {size:,} permutations on top of `auto`, and the most is {_MOST_PINS}")
 
 
 @dataclass

@@ -2,37 +2,84 @@
 
 import json
 import sys
+from pathlib import Path
+from typing import Annotated
 
-from tuner.cli.options import AsJson, ConfigFile, GlobalParameters, TargetName
+import typer
+
+from tuner.campaign.forecast import Forecast, forecast
+from tuner.cli.options import AlternateFormat, AsJson, ConfigFile, GlobalParameters, TargetName
+from tuner.cli.progress import duration_text
 from tuner.config.reader import read_config
 from tuner.devices.discovery import choose_target
-from tuner.space.grid import explain_rejections, survey
+from tuner.model.config import Group
+from tuner.model.errors import InputError
+from tuner.model.targets import Target
+from tuner.space.grid import MOST_LISTED, explain_rejections
+
+
+def _facts(group: Group, found: Forecast) -> dict[str, object]:
+    census = found.census
+    return {
+        "name": group.name,
+        "permutations": group.permutations,
+        "solutions": census.solutions,
+        "kernels": census.kernels,
+        "sizes": len(group.sizes),
+        "problems": sum(len(problem.sizes) for problem in group.problems),
+        "rejected": dict(census.survey.rejected),
+        "no_effect": census.survey.no_effect,
+        "exact": census.exact,
+        "strategy": found.strategy,
+        "estimated_seconds": round(found.seconds),
+    }
+
+
+def _describe(group: Group, found: Forecast, target: Target) -> None:
+    facts, census = _facts(group, found), found.census
+    about = "" if census.exact else "about "
+    source = "an automatic space" if group.auto else f"{group.permutations} permutations"
+    counts = f"{about}{census.solutions} solutions, {about}{census.kernels} kernels"
+    print(f"{group.name}\n  {source}, {counts}, {facts['sizes']} sizes, {facts['problems']} problems")
+    for line in explain_rejections(group, census.survey, target):
+        print(f"  rejected by {line}")
+    if census.survey.no_effect:
+        print(f"  no effect on {target.name}: {', '.join(census.survey.no_effect)}")
+    if group.auto:
+        return
+    if found.strategy != "exhaustive":
+        print(f"  an exhaustive search takes at most {MOST_LISTED:,} permutations: run it with --strategy model")
+    if not census.exact:
+        print(
+            "  these counts are estimated from a part of the grid"
+            + "; --exact counts all" * (found.strategy != "model")
+        )
 
 
 def command(
-    config: ConfigFile, target: TargetName = "auto", as_json: AsJson = False, global_parameters: GlobalParameters = None
+    config: ConfigFile,
+    sizes: Annotated[Path | None, typer.Argument(hidden=True, metavar="")] = None,
+    target: TargetName = "auto",
+    as_json: AsJson = False,
+    exact: Annotated[bool, typer.Option("--exact", help="Count even a large grid one by one.")] = False,
+    global_parameters: GlobalParameters = None,
+    alternate_format: AlternateFormat = False,
 ) -> None:
-    """Count a config's solutions and problems, with no compiler and no GPU."""
+    """Count a config's solutions and problems, and estimate its run's duration, with no compiler and no GPU."""
+    if sizes and not alternate_format:
+        raise InputError(f"plan takes one config; if {sizes} is a file of sizes, add --alternate-format")
     chosen = choose_target(target, need_device=False).target
-    read = read_config(config, chosen, global_parameters or ())
+    read = read_config(config, chosen, global_parameters or (), sizes)
     for note in read.notes:
         print(note, file=sys.stderr)
-    groups = []
+    groups, seconds = [], 0.0
     for group in read.groups:
-        found = survey(group, chosen)
-        counts = {
-            "permutations": group.permutations,
-            "solutions": len(found.candidates),
-            "kernels": len({candidate.spec for candidate in found.candidates}),
-            "sizes": len(group.sizes),
-            "problems": sum(len(problem.sizes) for problem in group.problems),
-        }
-        groups.append({"name": group.name, **counts, "rejected": dict(found.rejected), "no_effect": found.no_effect})
+        found = forecast(group, chosen, read.settings, exact)
+        groups.append(_facts(group, found))
+        seconds += found.seconds
         if not as_json:
-            print(f"{group.name}\n  " + ", ".join(f"{count} {name}" for name, count in counts.items()))
-            for line in explain_rejections(group, found, chosen):
-                print(f"  rejected by {line}")
-            if found.no_effect:
-                print(f"  no effect on {chosen.name}: {', '.join(found.no_effect)}")
+            _describe(group, found, chosen)
     if as_json:
         print(json.dumps({"target": chosen.name, "groups": groups}, indent=2))
+    else:
+        print(f"estimated duration on {chosen.name}, compiling on this host: roughly {duration_text(seconds)}")

@@ -36,6 +36,7 @@ def command(
     devices: Annotated[
         str | None, typer.Option("--devices", "--device", "-d", metavar="0,1,...", help="The GPUs to measure on.")
     ] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Measure on this Dask cluster.")] = None,
     alternate_format: AlternateFormat = False,
     logic_format: Annotated[str | None, typer.Option(help="yaml or json.")] = None,
     library_format: Annotated[str | None, typer.Option(help="yaml or msgpack.")] = None,
@@ -59,9 +60,11 @@ def command(
             remeasure=remeasure,
             baseline=baseline,
             devices=_device_numbers(devices),
+            scheduler=scheduler,
             note=observer.note,
             advance=observer.advance,
         )
-    print(winners_table(results.campaign))
+    if table := winners_table(results.campaign):
+        print(table)
     print(f"results are in {results.out}", file=sys.stderr)
-    raise typer.Exit(0 if results.campaign.succeeded else 1)
+    raise typer.Exit(0 if results.succeeded else 1)

@@ -1,0 +1,44 @@
+"""Simulated: a campaign on one Dask worker and on eight, whose scripted devices take 20 ms a measurement.
+
+python -m benchmarks.scaling
+"""
+
+import tempfile
+import time
+from contextlib import closing, nullcontext
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+
+from distributed import LocalCluster
+
+from tuner.campaign.api import tune
+from tuner.campaign.cluster import Cluster, ClusterFleet
+from tuner.campaign.loop import Rig
+
+_MEASUREMENT_S = 0.02
+_FORKS = {"DepthU": range(8, 168, 8), "WorkGroupMapping": range(1, 11)}
+
+
+def _seconds(workers: int) -> float:
+    """Of the whole campaign, with the start of each worker's device process."""
+    scripted = import_module("tests.campaign.scripted")
+    config, choice = scripted.config_of(_FORKS, range(1, 17)), scripted.CHOICE
+    make_bench = partial(scripted.ScriptedBench, scripted.Script(pause_s=_MEASUREMENT_S))
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        LocalCluster(n_workers=workers, **options) as dask,
+        closing(Cluster(dask.scheduler_address, print)) as cluster,
+        closing(ClusterFleet(cluster, choice.model, lambda worker: choice.model, make_bench)) as fleet,
+    ):
+        builder, started = scripted.ScriptedBuilder(Path(folder, "cache")), time.perf_counter()
+        rig = nullcontext(Rig(builder, fleet, choice.model))
+        campaign = tune(config, choice, Path(folder), builder=builder, open_rig=lambda _: rig, outputs=False).campaign
+        seconds, count = time.perf_counter() - started, sum(len(p.measurements) for p in campaign.groups[0].problems)
+    print(f"simulated, {workers} workers: {count} measurements in {seconds:.1f} s")
+    return seconds
+
+
+if __name__ == "__main__":
+    print(f"simulated speed-up: {_seconds(1) / _seconds(8):.1f}x")

@@ -1,0 +1,109 @@
+"""The timer, on a scripted device whose launches cost chosen times."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from tests.campaign.scripted import TARGET
+from tuner.harness.measure import retime
+from tuner.harness.timing import Batch, interleave, screen, settle
+from tuner.model.problem import Scalars
+from tuner.model.settings import Outputs, Settings, Timing
+
+FLUSH_US = 7.0
+
+
+class Rig:
+    """Stands for the fixture, the executor and the device."""
+
+    def __init__(self, copies=1, repeats=1, speed=lambda launches: 1.0, **timing):
+        self.settings = Settings(timing=Timing(**timing), outputs=Outputs(repeats=repeats))
+        self.executor = self.device = self
+        self.info, self.problem = SimpleNamespace(target=TARGET), SimpleNamespace(flops=1000)
+        self.config = SimpleNamespace(scalars=Scalars())
+        self.copies = lambda: list(range(copies))
+        self.speed, self.clock, self.launched, self.evictions = speed, 0.0, [], 0
+
+    def kernel(self, time_us):
+        def bind(copy, scalars):
+            def launch():
+                self.clock += time_us * self.speed(len(self.launched))
+                self.launched.append(copy)
+
+            return launch
+
+        return bind
+
+    def prepare(self, step, buffers, scalars):
+        return lambda: setattr(self, "clock", self.clock + FLUSH_US)
+
+    def record(self, enqueue):
+        def replay():
+            before = self.clock
+            enqueue()
+            return self.clock - before
+
+        return SimpleNamespace(time=replay, close=lambda: None)
+
+    def scratch(self, name, size):
+        return 0
+
+    def fill(self, address, byte, size):
+        self.evictions += 1
+
+
+def test_fixed_timing_makes_exactly_the_launches_that_the_config_names():
+    rig = Rig(adaptive=False, warmups=8, samples=3, launches=4, repeats=2)
+    assert screen(rig, rig.kernel(10), 10, None).samples == (10,) * 6
+    assert len(rig.launched) == 8 + 6 * 4
+
+
+@pytest.mark.parametrize(
+    ("timing", "launches"),
+    [({}, 50), ({"launches": 200}, 200), ({"min_flops": 300_000}, 300), ({"max_launches": 5}, 5)],
+)
+def test_the_configs_counts_are_minimums_under_adaptive_timing(timing, launches):
+    rig = Rig(**timing)
+    assert Batch(rig, rig.kernel(10), 10).launches == launches
+
+
+def test_a_batch_passes_over_every_copy_and_screening_empties_the_cache_instead():
+    rig = Rig(copies=300)
+    Batch(rig, rig.kernel(10), 10).sample()
+    assert rig.launched == list(range(300)) and not rig.evictions
+    Batch(rig, rig.kernel(10), 10, most_copies=32).sample()
+    assert len(rig.launched) < 400 and rig.evictions == 1
+
+
+def test_the_flushs_own_cost_is_subtracted():
+    rig = Rig()
+    batch = Batch(rig, rig.kernel(10), 10, flush=True)
+    before = rig.clock
+    assert batch.sample() == 10 and rig.clock - before == batch.launches * (10 + FLUSH_US)
+
+
+def test_clear_losers_and_slow_warm_ups_stop_early():
+    close, loser, skipped = Rig(), Rig(), Rig(adaptive=False, samples=9, warmups=1, skip_slow_ratio=0.9)
+    assert not screen(close, close.kernel(11), 11, 10).stopped_early
+    assert screen(loser, loser.kernel(20), 20, 10).stopped_early and loser.clock < close.clock
+    assert screen(skipped, skipped.kernel(12), 12, 10).stopped_early and len(skipped.launched) == 1
+
+
+def test_warming_up_lasts_until_the_time_settles():
+    samples = iter([200, 150, 120, 101, 100, 0])
+    assert settle(SimpleNamespace(sample=lambda: next(samples))) == 100
+
+
+@pytest.mark.parametrize("order", [(100, 102, 104), (104, 102, 100)])
+@pytest.mark.parametrize("slow", [range(500), range(350, 600), range(1000, 10**6)])
+def test_finalists_keep_their_order_and_times_through_a_slow_stretch(order, slow):
+    rig = Rig(speed=lambda launches: 1.3 if launches in slow else 1.0)
+    times = retime(rig, [(rig.kernel(time_us), time_us) for time_us in order])
+    assert [found.median for found in times] == pytest.approx(order)
+    assert max(sample for found in times for sample in found.samples) < 105
+
+
+def test_steady_drift_favours_no_position():
+    ticks = iter(range(10**6))
+    times = interleave([SimpleNamespace(sample=lambda: 100 + next(ticks) / 20)] * 5, 20)
+    assert max(found.median for found in times) / min(found.median for found in times) < 1.002
