@@ -133,6 +133,9 @@ def outputs(problem: Problem, memory: Mapping[str, bytes], scalars: Scalars) -> 
     def given(name: str, absent: float = 1) -> Any:
         return matrices(memory[name], tensors[name]) if name in tensors else absent
 
+    def in_compute_type(values: Array) -> Array:
+        return np.clip(np.rint(values), -(2**31), 2**31 - 1) if kind.compute is T.I32 else values
+
     def vector(name: str, mode: int) -> Any:
         along_n = mode == 2 or (mode == 3 and problem.factor_dim == 1)
         return given(name).swapaxes(1, 2) if along_n else given(name)
@@ -144,7 +147,7 @@ def outputs(problem: Problem, memory: Mapping[str, bytes], scalars: Scalars) -> 
     if scalars.beta:
         v = v + scalars.beta * given("c") * given("scale_c")
     if kind.bias and not kind.gradient:
-        v = v + vector("bias", kind.bias)
+        v = v + in_compute_type(vector("bias", kind.bias))
     if kind.e_type and not kind.gradient:
         found["e"] = v * given("scale_e")
     with np.errstate(over="ignore"):
@@ -152,7 +155,7 @@ def outputs(problem: Problem, memory: Mapping[str, bytes], scalars: Scalars) -> 
             given("e") if kind.gradient else v, scalars.activation_a, scalars.activation_b
         )
     if problem.activation is not Activation.NONE:
-        v = v * activated if kind.gradient else np.rint(activated) if kind.compute is T.I32 else activated
+        v = v * activated if kind.gradient else in_compute_type(activated)
     if kind.amax_type:
         found["amax_d"] = np.abs(v).max(initial=0).reshape(1, 1, 1)
     found["d"] = v = v * given("scale_d")

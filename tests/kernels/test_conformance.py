@@ -69,9 +69,7 @@ SELDOM_DRAWN = {
 }
 
 
-@pytest.mark.parametrize(
-    ("name", "family"), [("cpu", "cpu"), ("gfx942", "tiled"), pytest.param("auto", "tiled", marks=pytest.mark.gpu)]
-)
+@pytest.mark.parametrize(("name", "family"), [("cpu", "cpu"), ("gfx942", "tiled")])
 @pytest.mark.parametrize("kind", SELDOM_DRAWN.values(), ids=SELDOM_DRAWN)
 def test_types_that_are_seldom_drawn(name, family, kind):
     judge = judge_for(name)

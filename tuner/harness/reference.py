@@ -63,6 +63,7 @@ def _scalar_arguments(problem: Problem, scalars: Scalars) -> dict[str, Argument]
         "activation_a": float(np.rint(a) if whole else a),
         "activation_b": float(np.rint(b) if whole else b),
         "activation": problem.activation.value,
+        "curved": not problem.activation.is_piecewise_linear,
         "bias_along_n": problem.bias_along_n,
         "scale_alpha_along_n": problem.along_n(kind.scale_alpha_vec),
         "integers": kind.scalar.is_integer,

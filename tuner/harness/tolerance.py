@@ -3,10 +3,12 @@
 import math
 from dataclasses import dataclass
 
+from tuner.model.activations import Activation
 from tuner.model.dtypes import DataType
 from tuner.model.problem import Problem
 
 _EPILOGUE_ULPS = 16
+_EXP_GAIN = 8  # exp multiplies a relative error by its argument, which random data keeps below this
 _XF32 = 2.0**-9  # two factors, each cut to 10 bits of mantissa
 
 
@@ -32,4 +34,4 @@ def tolerance_for(problem: Problem, terms: int, short_sum: int = 0) -> Tolerance
     if short_sum:
         steps = max(1.0, (terms if short_sum < 0 else min(short_sum, terms)) / 128)
         element, norm = element + steps * 2.0**-8, norm + math.sqrt(steps) * 2.0**-10
-    return Tolerance(element, norm)
+    return Tolerance(element, norm * (_EXP_GAIN if problem.activation is Activation.EXP else 1))

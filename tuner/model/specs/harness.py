@@ -44,7 +44,7 @@ _ARGUMENTS = {
         *fields(VIEW, "c d e bias scale_a scale_b scale_c scale_d scale_e scale_alpha"),
         *fields("pointer", "expected bound expected_e bound_e steps peaks"),
         *fields("f64", "alpha alpha_imaginary beta beta_imaginary activation_a activation_b"),
-        *fields("i32", "activation bias_along_n scale_alpha_along_n integers loose_specials"),
+        *fields("i32", "activation curved bias_along_n scale_alpha_along_n integers loose_specials"),
     ),
     "sums": (
         *fields("pointer", "values sizes expected bound"),
