@@ -28,7 +28,11 @@ BenchmarkProblems:
        TransposeB: false, Batched: true}
     - ForkParameters: [MatrixInstruction: [[16, 16, 4, 1, 1, 1, 1, 1, 1]], DepthU: [16]]
       BenchmarkFinalParameters: [ProblemSizes: [Exact: [16, 24, 1, 32]]]
-LibraryClient:
+  - - {OperationType: GEMM, DataType: H, DestDataType: S, ComputeDataType: S, HighPrecisionAccumulate: true,
+       TransposeA: true, TransposeB: false, Batched: true, Sparse: 1, UseE: true, OutputAmaxD: true,
+       Activation: true, ActivationType: hipblaslt_all}
+    - ForkParameters: [MatrixInstruction: [[16, 16, 32, 1, 1, 1, 1, 1, 1]], DepthU: [32]]
+      BenchmarkFinalParameters: [ProblemSizes: [Exact: [16, 24, 1, 32]]]
 """
 
 # Each size has one candidate, so that each way of launching is a winner: TMA, Stream-K with flags, split-K.

@@ -108,5 +108,5 @@ def test_library_client_reruns_each_tuned_size_through_the_library(copied):
         assert rerun_library(copied, builder, Settings(), 0, print)
     with (copied / "4_LibraryClient/rerun.csv").open() as file:
         rows = list(csv.DictReader(file))
-    assert [(row["match"], row["status"]) for row in rows] == [("exact", "ok")] * 5
+    assert [(row["match"], row["status"]) for row in rows] == [("exact", "ok")] * 6
     assert all(float(row["time_us"]) > 0 for row in rows)

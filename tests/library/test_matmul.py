@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tuner import TunerError
+from tuner import TunerError, sparse
 
 RANDOM = np.random.default_rng(0)
 
@@ -121,6 +121,21 @@ def test_one_problem_type_serves_both_orders(library, order):
     found = library.matmul(a, b)
     assert found.dtype == ml_dtypes.bfloat16
     assert_close(found, a.astype(np.float64) @ b.astype(np.float64), 1e-2)
+
+
+@pytest.mark.parametrize(("x", "w"), [((24, 32), (16, 32)), ((3, 5, 40), (7, 40)), ((2, 5, 16), (2, 7, 16))])
+def test_compressed_weights_with_both_further_outputs(library, x, w):
+    x, w = normal(*x, dtype=np.float16), sparse.prune(normal(*w, dtype=np.float16))
+    values, metadata = sparse.compress(w)
+    values, wanted = values.swapaxes(-1, -2), x.astype(np.float64) @ w.swapaxes(-1, -2)
+    aux, amax = np.empty(wanted.shape, np.float32), np.empty(1, np.float32)
+    assert_close(library.matmul(x, values, metadata=metadata, aux=aux, amax=amax, activation="relu"), wanted.clip(0))
+    assert_close(aux, wanted)
+    assert amax[0] == pytest.approx(wanted.max(), 1e-4)
+    with pytest.raises(TunerError, match="b must be compressed, with its metadata"):
+        library.matmul(x, w.swapaxes(-1, -2), aux=aux)
+    with pytest.raises(TunerError, match="needs aux"):
+        library.matmul(x, values, metadata=metadata)
 
 
 def test_threads_share_a_library(library):

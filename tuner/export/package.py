@@ -1,8 +1,9 @@
 """The library of a campaign: every kept binary, with the times that calibrate the choice for other sizes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 
 from tuner.devices.cpu import cpu_features
 from tuner.devices.discovery import device_specs
@@ -52,27 +53,33 @@ def _worth_keeping(group: GroupResult, campaign: CampaignResult, binary: Binarie
     return sorted(number for number in kept if number is not None)
 
 
-def _specs(candidate: Candidate, group: GroupResult, campaign: CampaignResult) -> Iterator[KernelSpec]:
-    problems = [result.problem for result in group.problems]
-    probes = [replace(problems[0], size=size, members=(size,) * group.type.grouped) for size in _PROBES if problems]
-    split = replace(candidate, launch=replace(candidate.launch, splits=2))
-    trials: list[tuple[Candidate, Problem]] = [(candidate, problem) for problem in problems + probes]
-    for trial, problem in trials + [(split, problem) for problem in probes]:
+def _specs(solutions: Sequence[Candidate], group: GroupResult, campaign: CampaignResult) -> Iterator[KernelSpec]:
+    """Every kernel that the store may have kept for these solutions."""
+    trials = {
+        (group.candidates[number], result.problem)
+        for result in group.problems
+        for number in (*result.standing.finals, result.standing.winner)
+        if number is not None
+    }
+    for result, size, candidate in product(group.problems[:1], _PROBES, solutions):
+        probe = replace(result.problem, size=size, members=(size,) * group.type.grouped)
+        trials |= {(candidate, probe), (replace(candidate, launch=replace(candidate.launch, splits=2)), probe)}
+    yield from (candidate.spec for candidate in solutions)
+    for candidate, problem in trials:
         with suppress(Inapplicable):
-            yield from make_plan(trial, problem, campaign.target, campaign.settings.limits).kernels
+            yield from make_plan(candidate, problem, campaign.target, campaign.settings.limits).kernels
 
 
 def _shelf(group: GroupResult, campaign: CampaignResult, binary: Binaries, keep: Callable[[Binary], Kernel]) -> Shelf:
     places = {number: place for place, number in enumerate(_worth_keeping(group, campaign, binary))}
     solutions = tuple(group.candidates[number] for number in places)
-    one_of_each = {(c.spec, c.launch.splits > 1, c.launch.stream_k, c.launch.multiples): c for c in solutions}
-    specs = dict.fromkeys(spec for one in one_of_each.values() for spec in _specs(one, group, campaign))
+    specs = set(_specs(solutions, group, campaign))
     tuned = []
     for result in group.problems:
         times = {places[number]: time_us for number, time_us in _times(result).items() if number in places}
         if (winner := result.standing.winner) is not None and places.get(winner) in times:
             tuned.append(Tuned(result.problem, places[winner], times))
-    kernels = {digest(spec): keep(found) for spec in specs if (found := binary(spec))}
+    kernels = {digest(spec): keep(found) for spec in sorted(specs, key=digest) if (found := binary(spec))}
     fallback = None if group.fallback is None else places.get(group.fallback)
     return Shelf(group.type, campaign.settings.limits, solutions, kernels, tuple(tuned), fallback)
 

@@ -71,6 +71,7 @@ class Library:
         scale_c: Any = None,
         scale_d: Any = None,
         scale_alpha: Any = None,
+        metadata: Any = None,
         aux: Any = None,
         amax: Any = None,
         alpha: complex = 1,
@@ -84,9 +85,9 @@ class Library:
 
         The arrays are all NumPy's, PyTorch's or CuPy's, and none is copied. On a GPU the work goes to the current
         stream. `beta` is 1 where `c` is given. `aux` receives the values before the activation, and `amax` the
-        largest magnitude before `scale_d`.
+        largest magnitude before `scale_d`. `metadata` belongs to an operand that `tuner.sparse` compressed.
         """
-        arrays = [a, b, out, c, bias, scale_a, scale_b, scale_c, scale_d, scale_alpha, aux, amax]
+        arrays = [a, b, out, c, bias, scale_a, scale_b, scale_c, scale_d, scale_alpha, metadata, aux, amax]
         scalars = (alpha, beta, seed, *activation_args)
         torch = sys.modules.get("torch")
         if torch is not None and torch.compiler.is_compiling():
@@ -150,7 +151,7 @@ class Library:
 
     def _run(self, arrays: list[Any], scalars: ScalarValues, activation: str | None, out_dtype: Any) -> Any:
         """This is the host time of every call, so it is written out: a loop over the arrays would double it."""
-        a, b, out, c, bias, scale_a, scale_b, scale_c, scale_d, scale_alpha, aux, amax = arrays
+        a, b, out, c, bias, scale_a, scale_b, scale_c, scale_d, scale_alpha, metadata, aux, amax = arrays
         framework = framework_of(type(a))
         of = framework.signature
         try:
@@ -159,7 +160,8 @@ class Library:
                 out is None or of(out), c is None or of(c), bias is None or of(bias),
                 scale_a is None or of(scale_a), scale_b is None or of(scale_b),
                 scale_c is None or of(scale_c), scale_d is None or of(scale_d),
-                scale_alpha is None or of(scale_alpha), aux is None or of(aux), amax is None or of(amax),
+                scale_alpha is None or of(scale_alpha), metadata is None or of(metadata),
+                aux is None or of(aux), amax is None or of(amax),
             )  # fmt: skip
             call = self._calls.get(key)
         except (AttributeError, RuntimeError, TypeError):

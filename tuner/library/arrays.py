@@ -50,6 +50,7 @@ def packed_strides(shape: tuple[int, ...], column_major: bool = False) -> tuple[
 def data_type(dtype: Any, what: str) -> DataType:
     """Of a NumPy, CuPy or PyTorch type, or of its name."""
     name = getattr(dtype, "__name__", None) or str(dtype).removeprefix("torch.")
+    name = "int8" if (what, name) == ("metadata", "uint8") else name  # it is only bits
     if name not in _BY_NAME:
         raise InputError(f"{what} has the type {name}, which no kernel takes")
     return _BY_NAME[name]

@@ -12,10 +12,13 @@ from tuner.library.arrays import View, packed_strides
 from tuner.model.activations import Activation
 from tuner.model.dtypes import DataType
 from tuner.model.errors import InputError
-from tuner.model.problem import ALONG_EITHER, ALONG_M, ALONG_N, Problem, ProblemType, Size
+from tuner.model.integers import ceil_div
+from tuner.model.problem import ALONG_EITHER, ALONG_M, ALONG_N, SIDES, Problem, ProblemType, Size
 from tuner.model.tensors import tensors_of
 
-ARRAYS = ("a", "b", "out", "c", "bias", "scale_a", "scale_b", "scale_c", "scale_d", "scale_alpha", "aux", "amax")
+ARRAYS = (
+    "a", "b", "out", "c", "bias", "scale_a", "scale_b", "scale_c", "scale_d", "scale_alpha", "metadata", "aux", "amax",
+)  # fmt: skip
 _MATRICES = ("a", "b", "out", "c", "aux")
 _TENSOR_NAMES = {"out": "d", "aux": "e", "amax": "amax_d"}
 _SWAPPED_NAMES = _TENSOR_NAMES | {"a": "b", "b": "a", "scale_a": "scale_b", "scale_b": "scale_a"}
@@ -40,7 +43,7 @@ class Request:
     def shape(self) -> tuple[int, ...]:
         """The result's."""
         a, b = self.views["a"].shape, self.views["b"].shape
-        if len(a) < 2 or len(b) < 2 or a[-1] != b[-2]:
+        if len(a) < 2 or len(b) < 2 or (a[-1] != b[-2] and "metadata" not in self.views):
             raise InputError(f"a of shape {a} and b of shape {b} cannot be multiplied as matrices")
         batch = max(a[:-2], b[:-2], key=lambda lead: (math.prod(lead) != 1, len(lead)))
         if any(math.prod(lead) != 1 and lead != batch for lead in (a[:-2], b[:-2])):
@@ -116,7 +119,6 @@ def unserved_feature(kind: ProblemType) -> str | None:
         "a grouped GEMM": kind.grouped,
         "batches given as arrays of pointers": kind.pointer_batched,
         "a gradient epilogue": kind.gradient,
-        "a sparse operand": any(operand.sparse for operand in operands),
         "a swizzled operand": any(operand.swizzled for operand in operands),
         "block scales": any(operand.scale_block for operand in operands),
     }
@@ -128,18 +130,26 @@ def _size(kind: ProblemType, matrices: Mapping[str, _Matrix], arrays: Mapping[st
     stored = dict(matrices, a=a.transposed() if kind.a.k_contiguous else a)
     stored["b"] = b if kind.b.k_contiguous else b.transposed()
     stored.setdefault("c", d)
+    sparse = next((side for side in SIDES if kind.operand(side).sparse), None)
+    k, other_k = (b.rows, a.columns) if sparse == "a" else (a.columns, b.rows)
+    if bool(sparse) != ("metadata" in arrays):
+        raise Mismatch(2, f"{arrays[sparse]} must be compressed, with its metadata" if sparse else "it is dense")
+    if sparse and other_k != 4 * ceil_div(k, 8):
+        raise Mismatch(2, f"{arrays[sparse]} must be compressed to {4 * ceil_div(k, 8)} along K, and has {other_k}")
     layout: dict[str, int] = {}
     for name, matrix in stored.items():
         if (leading := matrix.leading()) is None:
             raise Mismatch(2, f"{arrays[name]} is not laid out as it needs")
         layout[f"ld{name}"] = leading
+        if name == sparse and (leading != matrix.rows or matrix.batch_step not in (0, leading * matrix.columns)):
+            raise Mismatch(2, f"{arrays[name]}, the compressed operand, must be packed")
         if d.batch > 1 and (step := matrix.batch_step * (matrix.batch > 1)) != leading * matrix.columns:
             if name in "de" and step < matrix.rows:
                 raise InputError(f"the batches of {arrays[name]} overlap")
             layout[f"stride_{name}"] = step
     if d.batch > 1 and not kind.batched:
         raise Mismatch(3, "it takes no batches")
-    return Size(d.rows, d.columns, d.batch, a.columns, **layout)
+    return Size(d.rows, d.columns, d.batch, k, **layout)
 
 
 def _factor_dim(kind: ProblemType, request: Request, swapped: bool) -> int:
