@@ -108,7 +108,6 @@ class SolutionWriter:
         compiled = Solution({name: value for name, value in resolved.items() if name not in LAUNCH_PARAMETERS})
         keys |= {
             "CustomKernelName": "",
-            "DepthU": spec.depth,
             "ISA": _isa(target),
             "KernelNameMin": replace(candidate, resolved=compiled).name,
             "LdsNumBytes": spec.lds_bytes,

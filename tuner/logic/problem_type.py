@@ -19,7 +19,8 @@ _FEATURES: dict[str, object] = {
     "F32XdlMathOp": 0, "UseBias": 0, "UseScaleAB": "", "UseScaleCD": False, "UseScaleAlphaVec": 0,
     "ActivationType": "none", "UseE": False, "Gradient": False, "OutputAmaxD": False, "StochasticRounding": False,
     "Sparse": 0, "MXBlockA": 0, "MXBlockB": 0, "SwizzleTensorA": False, "SwizzleTensorB": False,
-    "SupportUserArgs": True, "FastAccumulation": False,
+    "SupportUserArgs": True, "FastAccumulation": False, "UseScaleE": False, "MXScaleFormat": 0,
+    "ScaleAFromAmax": False, "ScaleBFromAmax": False,
 }  # fmt: skip
 
 
@@ -55,8 +56,10 @@ def _operands(kind: ProblemType) -> dict[str, object]:
             keys[f"MacDataType{letter}"] = mac
         if operand.scale_block:
             keys |= {f"MXBlock{letter}": operand.scale_block, f"DataTypeMXS{letter}": operand.scale_type.number}
-        if operand.swizzled:
-            keys[f"SwizzleTensor{letter}"] = True
+        rare = {f"SwizzleTensor{letter}": operand.swizzled, f"Scale{letter}FromAmax": operand.scale_from_amax}
+        keys |= {name: True for name, used in rare.items() if used}
+        if operand.shuffled_scales:
+            keys["MXScaleFormat"] = 1
     return keys
 
 
@@ -103,8 +106,8 @@ def problem_type_keys(kind: ProblemType) -> dict[str, Any]:
     }
     unused = ("MirrorDimsA", "MirrorDimsB", "MirrorDimsMetadata", "SetConstStrideA", "SetConstStrideB")
     keys |= {name: [] for name in unused}
-    if kind.fast_accumulation:
-        keys["FastAccumulation"] = True
+    rare = {"FastAccumulation": kind.fast_accumulation, "UseScaleE": kind.scale_e}
+    keys |= {name: True for name, used in rare.items() if used}
     return dict(sorted(keys.items()))
 
 
@@ -134,4 +137,5 @@ def defining_values(keys: Mapping[str, Any], version: str, architecture: str) ->
     found["DataTypeE"] = found["UseE"] and dtype("DataTypeE", dest)
     found["BiasSrc"] = found["Gradient"] and keys.get("BiasSrc", "D")
     found["BiasDataTypeList"] = found["UseBias"] and keys.get("BiasDataTypeList")
+    found["SetConstStrideBias"] = found["UseBias"] and keys.get("SetConstStrideBias") not in (None, [], [[2, 0]])
     return {name: _plain(value) for name, value in found.items()}
