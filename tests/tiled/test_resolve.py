@@ -16,7 +16,7 @@ from tuner.model.solution import Solution
 from tuner.model.specs.tiled import TiledSpec
 from tuner.model.targets import TARGETS
 from tuner.space.auto.tiled import propose
-from tuner.space.families.tiled import READS, resolve
+from tuner.space.families.tiled import READS, reads_on, resolve
 from tuner.space.rules import Rejected
 
 GPUS = [name for name in TARGETS if name != "cpu"]
@@ -61,6 +61,13 @@ def test_each_parameter_that_is_read_changes_the_source_or_the_launch(name):
     before, after = (resolved(given, kind, target) for given in (values, values | {name: change}))
     assert before.name != after.name
     assert before.launch != after.launch or render(before.spec, TARGETS[target]) != render(after.spec, TARGETS[target])
+
+
+@pytest.mark.parametrize("target", ["sm_90", "gfx1100"])
+def test_a_parameter_that_a_target_does_not_read_changes_nothing(target):
+    unread = {name: CHANGES[name] for name in READS - reads_on(TARGETS[target])}
+    assert unread
+    assert resolved(SMALL | unread, target=target) == resolved(SMALL, target=target)
 
 
 def random_candidates(count):

@@ -42,6 +42,12 @@ _KERNEL_DEFAULTS, _LAUNCH_DEFAULTS = ([PARAMETERS[name].default for name in name
 _SINGLE_KERNEL = "MultipleBufferSingleKernel"
 
 
+def reads_on(target: Target) -> frozenset[str]:
+    """`READS`, without what this target has no means for."""
+    lacking = {"StorePriorityOpt": target.dialect != "hip", "DirectToLds": not target.direct_load_bytes}
+    return READS - {name for name, lacks in lacking.items() if lacks}
+
+
 def _wishes(solution: Solution, side: str) -> Wishes:
     own: list[Any] = [solution[stem + side] for stem in _PER_SIDE]
     direct = solution.integer("DirectToLds") in (1, 2 + "AB".index(side))

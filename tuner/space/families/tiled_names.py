@@ -21,13 +21,12 @@ def _tiling(spec: TiledSpec) -> dict[str, Value]:
 
 
 def _operand(feed: Feed, side: str) -> dict[str, Value]:
-    """A pad of -1 stands for the swizzle."""
     stream = feed.values
     found: dict[str, Value] = {"VectorWidth": feed.interleave, "DirectToVgpr": stream.path == "vgpr"}
     if stream.path in ("registers", "direct"):
         found |= {"GlobalReadVectorWidth": stream.width, "WaveSeparateGlobalRead": int(stream.by_wave)}
     if stream.path != "vgpr":
-        found["LdsPad"] = -1 if stream.spread.mask else stream.spread.pad * 8 // stream.staged.bits
+        found["LdsPad"] = stream.spread.pad * 8 // stream.staged.bits
         found["LdsBlockSizePerPad"] = stream.spread.block or -1
     found["NonTemporal"] = _NON_TEMPORAL * stream.non_temporal
     return {name + side: value for name, value in found.items()}

@@ -153,7 +153,8 @@ class _Route:
         if self.to_vgpr or self.direct:
             return _runs_along_k(self.operand)
         # Outer products read along the rows. Bytes are dear to transpose: once a block is cheaper than once a wave.
-        automatic = 0 if self.shape.instruction.k == 1 else 2 if self.staged.bits == 8 else 1
+        instruction = self.shape.instruction
+        automatic = 0 if instruction.k == 1 else 2 if max(instruction.a_type.bits, instruction.b_type.bits) <= 8 else 1
         return lds_order(automatic if self.wishes.lds_order < 0 else self.wishes.lds_order, _runs_along_k(self.operand))
 
 
@@ -198,15 +199,14 @@ def _automatic_spread(stream: Stream, route: _Route, interleave: int) -> Spread:
 
 
 def _spread(stream: Stream, route: _Route, interleave: int) -> Spread:
-    """The config's padding where loads and reads can bear it, else a swizzle or a padding of our own."""
+    """The config's padding, rounded to what its accesses need. Without one, a swizzle, or else a padding of ours."""
     if stream.path == "vgpr":
         return Spread()
     wishes, in_lane_order = route.wishes, stream.path == "direct" and route.target.dialect == "hip"
-    if wishes.pad == 0 and stream.tensor != "scales" and stream.tensor != "positions":
-        return Spread()
-    if wishes.pad < 0 or in_lane_order or stream.tensor in ("scales", "positions"):
+    asked = wishes.pad if stream.tensor in ("values", "decoded") else -1
+    if asked <= 0 or in_lane_order:
         automatic = _automatic_spread(stream, route, interleave)
-        return Spread() if in_lane_order and automatic.pad else automatic
+        return Spread() if automatic.pad and (in_lane_order or asked == 0) else automatic
     whole = 16 if stream.fragment.by_matrix or stream.path == "direct" else max(4, stream.staged.bytes())
     pad = round_up(stream.staged.bytes(wishes.pad), 12 if stream.staged.bits == 6 else whole)
     in_blocks = wishes.pad_block > 0 and wishes.pad_block != stream.line_bytes and _is_power_of_two(stream.line_bytes)
