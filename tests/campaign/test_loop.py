@@ -93,6 +93,7 @@ def test_a_time_limit_ends_with_a_partial_winner_for_each_problem(tmp_path):
     done = run(tmp_path, config, Search(time_limit_s=3), pause_s=0.05)
     assert 2 < time.monotonic() - started < 10  # all of them would take 100 s
     assert all(result.best.status is Status.OK and result.standing.partial for result in done.problems)
+    assert min(len(result.measurements) for result in done.problems) > 2
 
 
 @pytest.mark.parametrize("slow", [range(12), range(17), range(3, 9), range(10, 10**6)])

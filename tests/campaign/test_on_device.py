@@ -1,14 +1,19 @@
 """Campaigns on real kernels, held against a timing loop of their own."""
 
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
+from types import SimpleNamespace
 
 import pytest
 
 from benchmarks.campaigns import config_of, plain_type
+from tests.campaign.scripted import InlineStation
 from tuner.campaign.api import tune
+from tuner.campaign.bench import Bench
+from tuner.campaign.loop import Rig
 from tuner.campaign.rigs import support_specs
 from tuner.campaign.search import Search
+from tuner.campaign.stations import FixedFleet
 from tuner.codegen.builder import Builder
 from tuner.devices.discovery import choose_target, open_device
 from tuner.harness.fixture import Fixture
@@ -39,6 +44,57 @@ def loop_times(config, target, candidates):
                     rounds.append((time.perf_counter() - started) / 30 * 1e6)
                 times.append(min(rounds))
     return times
+
+
+class PricedDevice:
+    """Runs real kernels, and reports a chosen time for each launch."""
+
+    def __init__(self, device, price):
+        self.device, self.price, self.symbols, self.clock = device, price, {}, 0.0
+
+    def __getattr__(self, name):
+        return getattr(self.device, name)
+
+    def load(self, binary):
+        self.symbols[id(kernel := self.device.load(binary))] = binary.symbol
+        return kernel
+
+    def prepare(self, kernel, geometry, arguments):
+        launch, price = self.device.prepare(kernel, geometry, arguments), self.price(self.symbols[id(kernel)])
+
+        def priced(stream=None):
+            launch()
+            self.clock += price
+
+        return priced
+
+    def record(self, enqueue):
+        def replay():
+            before = self.clock
+            enqueue()
+            return self.clock - before
+
+        return SimpleNamespace(time=replay, close=lambda: None)
+
+
+def test_every_step_of_a_plan_is_in_its_time(tmp_path):
+    forks = {"DepthU": [32, 64], "GlobalSplitU": [1, 2], "WorkGroupMapping": [1, 2]}
+    config, choice = config_of(plain_type(DataType.F32), [(40, 24, 1, 128)], forks), choose_target("cpu")
+
+    def price(symbol):
+        return 1000 + symbol.endswith("x32") * 50 if "gemm" in symbol else 20 * symbol.startswith("reduce")
+
+    def open_rig(builder):
+        support = builder.require(support_specs(choice.target))
+        device = PricedDevice(open_device(choice.target, 0, support), price)
+        station = InlineStation("priced", lambda: Bench(lambda: device, support, config.settings))
+        return nullcontext(Rig(builder, FixedFleet([station]), "priced"))
+
+    (group,) = tune(config, choice, tmp_path, open_rig=open_rig, outputs=False).campaign.groups
+    (result,) = group.problems
+    expected = [1000 + 50 * (c.spec.depth == 32) + 20 * (c.launch.splits > 1) for c in group.candidates]
+    assert [result.measurements[number].time_us for number in range(8)] == pytest.approx(expected)
+    assert result.best.time_us == pytest.approx(1000) and result.standing.ties == 1
 
 
 @pytest.mark.hopper

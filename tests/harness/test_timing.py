@@ -6,7 +6,7 @@ import pytest
 
 from tests.campaign.scripted import TARGET
 from tuner.harness.measure import retime
-from tuner.harness.timing import Batch, interleave, screen, settle
+from tuner.harness.timing import Batch, Times, interleave, levelled, screen, settle
 from tuner.model.problem import Scalars
 from tuner.model.settings import Outputs, Settings, Timing
 
@@ -107,3 +107,10 @@ def test_steady_drift_favours_no_position():
     ticks = iter(range(10**6))
     times = interleave([SimpleNamespace(sample=lambda: 100 + next(ticks) / 20)] * 5, 20)
     assert max(found.median for found in times) / min(found.median for found in times) < 1.002
+
+
+def test_swinging_clocks_do_not_reverse_two_close_kernels():
+    faster, slower = Times((100, 103, 105.2, 107, 110)), Times((101, 104, 105, 108, 111))
+    first, second = levelled([faster, slower])
+    assert faster.median > slower.median and second.median / first.median == pytest.approx(1.0093, abs=5e-4)
+    assert first.spread == pytest.approx(faster.spread)

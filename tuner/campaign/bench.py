@@ -24,6 +24,7 @@ from tuner.store.records import Baseline
 _SENSOR_PERIOD_S = 0.25  # reading them takes milliseconds, and drivers refresh them no faster
 _LAST_ROUND = 5  # finalists that are left after the heats
 _HEAT_MARGIN = 1.03
+_HEAT_COPIES = 128
 _MODULES_KEPT = 256
 
 
@@ -145,7 +146,9 @@ class Bench:
             field = [(binder_of(fixture, entrant.plan), time_us) for entrant, time_us in entrants]
             times, left = dict[int, Times](), list(range(len(field)))
             if len(field) > _LAST_ROUND:
-                times |= enumerate(retime(fixture, field, budget_us=budget_us / 2, flush=flush))
+                times |= enumerate(
+                    retime(fixture, field, budget_us=budget_us / 2, flush=flush, most_copies=_HEAT_COPIES)
+                )
                 left.sort(key=lambda index: times[index].median)
                 reach = times[left[0]].median * (_HEAT_MARGIN + (times[left[0]].spread or 0))
                 left = [index for index in left[:_LAST_ROUND] if times[index].median <= reach]
@@ -157,7 +160,7 @@ class Bench:
         if times:  # the clocks have moved since the heats, whose times are known relative to the winner's
             winner, best = min(zip(left, found, strict=False), key=lambda pair: pair[1].median)
             drift = best.median / times[winner].median
-            times = {index: Times(tuple(drift * us for us in heat.samples)) for index, heat in times.items()}
+            times = {index: heat.scaled(drift) for index, heat in times.items()}
         times |= zip(left, found, strict=False)
         if baseline and peer:
             baseline = replace(baseline, time_us=found[-1].median)

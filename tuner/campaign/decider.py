@@ -1,7 +1,7 @@
 """The end of a contest: disturbed times are taken again, the finalists meet, and the standing is stored."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -12,6 +12,7 @@ from tuner.campaign.judging import finalists, renumbered, standing_of, to_retake
 from tuner.campaign.worker import WorkerLost
 from tuner.model.candidate import Candidate
 from tuner.model.canonical import digest
+from tuner.model.measurement import Measurement
 from tuner.store.records import Baseline, Standing
 
 _RETAKE_ROUNDS = 2
@@ -56,8 +57,11 @@ class Decider:
             for row in rows:
                 contest.retake(row)
             if not rows:
-                self._call_finals(finalists(contest.passed, self._grounds.quiet, self._share))
+                self._call_finals(self._finalists(contest.passed))
         return True
+
+    def _finalists(self, timed: Mapping[int, Measurement]) -> list[int]:
+        return finalists(timed, self.contest.field.pool.kernels.tolist(), self._grounds.quiet, self._share)
 
     def _call_finals(self, rows: Sequence[int]) -> None:
         contest, self.searching = self.contest, False
@@ -113,7 +117,7 @@ class Decider:
         """Closes with what is known, and without the device."""
         timed = {row: found for row, found in self.contest.passed.items() if found.time_us}
         self._cut_short = True
-        best = {row: timed[row] for row in finalists(timed, self._grounds.quiet, 1.0)} if timed else {}
+        best = {row: timed[row] for row in self._finalists(timed)} if timed else {}
         self._close(standing_of(best, None) if best else Standing())
 
     def _ran_out(self) -> bool:

@@ -1,5 +1,7 @@
 """Hands jobs to the stations, and keeps each one's next job at its door."""
 
+import math
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -36,11 +38,15 @@ class _Post:
     thread: ThreadPoolExecutor = field(default_factory=partial(ThreadPoolExecutor, 1, "station"))
     jobs: int = 0
     last: Source | None = None
+    since: float = 0.0  # when it turned to that
 
 
 class Dispatcher:
-    def __init__(self, fleet: Fleet, events: Events, depth: int, note: Callable[[str], None]) -> None:
-        """A station holds up to `depth` jobs."""
+    def __init__(
+        self, fleet: Fleet, events: Events, depth: int, note: Callable[[str], None], turn_s: float = math.inf
+    ) -> None:
+        """A station holds up to `depth` jobs, and stays with one source for `turn_s` while others wait."""
+        self._turn_s = turn_s
         self._fleet, self._events, self._depth, self._note = fleet, events, depth, note
         self._posts: list[_Post] = []
         self._again = deque[Job]()
@@ -69,10 +75,15 @@ class Dispatcher:
         """From the problem whose tensors the station already holds, else from one that no other station has."""
         if self._again:
             return self._again.popleft()
-        served = [other.last for other in self._posts]
-        for source in sorted(sources, key=lambda source: (source is not post.last, served.count(source))):
+        served, now = [other.last for other in self._posts], time.monotonic()
+        if post.last in sources and now > post.since + self._turn_s:
+            following = sources.index(post.last) + 1
+            order = [*sources[following:], *sources[:following]]
+        else:
+            order = sorted(sources, key=lambda source: (source is not post.last, served.count(source)))
+        for source in order:
             if job := source.next_job():
-                post.last = source
+                post.last, post.since = source, post.since if source is post.last else now
                 return job
         return None
 

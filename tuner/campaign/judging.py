@@ -1,6 +1,6 @@
 """From screening times to a standing: what to time again, who reaches the finals, and who wins."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -12,7 +12,8 @@ _DISTURBED = 1.12  # the control kernel's time, over its time on a quiet device
 _WORTH_RETAKING = 1.2  # times the best
 _MOST_RETAKES = 24
 _RETAKE_BUDGET_US = 500_000.0  # of single launches
-_FINALISTS = range(3, 12)
+_FINALISTS = range(3, 16)
+_LAUNCHES_OF_A_KERNEL = 3  # among the finalists: they are much alike, and would crowd out the other kernels
 _CLOSE, _OUT_OF_REACH = 1.10, 1.35  # times the best; clocks alone move a screening time by several percent
 _FINAL_ROUND_US = 400_000.0
 _LEAST_TIE = 0.005
@@ -49,13 +50,17 @@ def to_retake(timed: Mapping[int, Measurement], quiet: Quiet) -> list[int]:
     return rows[: max(2, min(_MOST_RETAKES, int(_RETAKE_BUDGET_US / (best or 1))))]
 
 
-def finalists(timed: Mapping[int, Measurement], quiet: Quiet, share: float) -> list[int]:
-    """`share` scales how many long launches there is time for."""
+def finalists(timed: Mapping[int, Measurement], kernels: Sequence[int], quiet: Quiet, share: float) -> list[int]:
+    """`kernels` has each row's kernel. `share` scales how many long launches there is time for."""
     measured, hoped = _times(timed, quiet)
     best = min(measured.values())
     room = max(_FINALISTS.start, min(_FINALISTS.stop, int(share * _FINAL_ROUND_US / best)))
     by_time, by_hope = sorted(timed, key=measured.__getitem__), sorted(timed, key=hoped.__getitem__)
-    ranked = list(dict.fromkeys(row for pair in zip(by_time[:room], by_hope, strict=False) for row in pair))[:room]
+    ranked, entered = list[int](), Counter[int]()
+    for row in dict.fromkeys(row for pair in zip(by_time, by_hope, strict=True) for row in pair):
+        entered[kernels[row]] += 1
+        if entered[kernels[row]] <= _LAUNCHES_OF_A_KERNEL and len(ranked) < room:
+            ranked.append(row)
     return [
         row
         for place, row in enumerate(ranked)

@@ -37,6 +37,7 @@ _BACKLOG = 64  # new kernels that a problem may have waiting, where nothing is t
 _SEARCH_SHARE = 0.85  # of a problem's time; the rest is for its finals
 _FULL_FINALS_S = 8.0  # a problem with less time than this gets shorter finals
 _TICK_S = 0.25
+_HOPELESS_AFTER = 8  # failures
 _STOP_AT_ONCE = 2  # of ExitOnFails
 
 
@@ -73,7 +74,8 @@ class Campaign:
         self._forge = Forge(rig.builder, self._events, spare=0 if rig.shares_cores else 2)
         self._books = Books(config, courses, store, self._forge, rig.device, search.remeasure, observer.note)
         self._grounds = Grounds(rig.builder.target, config.settings, search, self._forge, self._books)
-        self._dispatcher = Dispatcher(rig.fleet, self._events, 1 if rig.shares_cores else 2, observer.note)
+        turn_s = _TICK_S if search.time_limit_s else math.inf  # problems whose time runs together share the device
+        self._dispatcher = Dispatcher(rig.fleet, self._events, 1 if rig.shares_cores else 2, observer.note, turn_s)
         self._scout = Scout(self._grounds, self._events, 0 if rig.shares_cores else min(rig.builder.jobs // 4, 4))
         self._waiting = deque((g, p) for g, course in enumerate(courses) for p in range(len(course.group.problems)))
         self._total, self._closed = len(self._waiting), 0
@@ -121,7 +123,8 @@ class Campaign:
             self._observer.note(f"the time limit came before {left} of {self._total} problems had their turn")
             self._waiting.clear()
             self._scout.places.clear()
-        has_result = self._books.counts[Status.OK]
+        counts = self._books.counts  # a run outlasts its limit for a first result, but not for ever
+        has_result = counts[Status.OK] or counts.total() - counts[Status.SKIPPED] >= _HOPELESS_AFTER
         for decider in self._open:
             if (out_of_time and has_result) or (now > decider.deadline and decider.contest.passed):
                 decider.cut_short()

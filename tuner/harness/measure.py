@@ -1,11 +1,12 @@
 """Checks and times candidates on one problem."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 
 from tuner.harness.fixture import Binder, Fixture
-from tuner.harness.timing import SAMPLE_US, Batch, Times, interleave, screen, settle, time_once
+from tuner.harness.timing import SAMPLE_US, Batch, Times, interleave, levelled, screen, settle, time_once
 from tuner.model.measurement import Measurement, Status
 from tuner.model.problem import Scalars
 from tuner.runtime.plan import Plan
@@ -50,15 +51,17 @@ def retime(
     sample_us: float = 4 * SAMPLE_US,
     budget_us: float = FINAL_BUDGET_US,
     flush: bool = False,
+    most_copies: float = math.inf,
 ) -> list[Times]:
     """Times finalists against each other in alternating rounds. Each comes with an estimate of its time."""
     with ExitStack() as stack:
         batches = [
-            stack.enter_context(closing(Batch(fixture, binder, us, sample_us, flush=flush))) for binder, us in entrants
+            stack.enter_context(closing(Batch(fixture, binder, us, sample_us, most_copies=most_copies, flush=flush)))
+            for binder, us in entrants
         ]
         round_us = sum(batch.launches * us for batch, (_, us) in zip(batches, entrants, strict=True))
         rounds = max(_FINAL_ROUNDS.start, min(int(budget_us / max(round_us, 1)), _FINAL_ROUNDS.stop))
         if round_us * _FINAL_ROUNDS.start < budget_us:  # launches too long for this need no warm-up
             for batch in batches:
                 settle(batch)
-        return interleave(batches, max(rounds, fixture.settings.outputs.repeats))
+        return levelled(interleave(batches, max(rounds, fixture.settings.outputs.repeats)))

@@ -42,6 +42,9 @@ class Times:
     def median(self) -> float:
         return statistics.median(self.samples)
 
+    def scaled(self, factor: float) -> "Times":
+        return Times(tuple(factor * us for us in self.samples), self.stopped_early)
+
     @property
     def spread(self) -> float | None:
         if len(self.samples) < 2 or not self.median:
@@ -189,3 +192,15 @@ def interleave(samplers: Sequence[Sampler], rounds: int) -> list[Times]:
         taken.append([samples[index] for index in range(count)])
     quiet = _undisturbed(taken)
     return [Times(column) for column in zip(*(quiet if 2 * len(quiet) >= rounds else taken), strict=True)]
+
+
+def levelled(field: Sequence[Times]) -> list[Times]:
+    """Takes out of interleaved times what each round did to all alike, as when clocks swing at the power limit.
+
+    Each median becomes the typical round's level, times the sampler's typical ratio to the level of its own round.
+    """
+    if not all(us > 0 for times in field for us in times.samples):
+        return list(field)
+    levels = [statistics.geometric_mean(taken) for taken in zip(*(times.samples for times in field), strict=True)]
+    ratios = (statistics.median(us / level for us, level in zip(t.samples, levels, strict=True)) for t in field)
+    return [t.scaled(statistics.median(levels) * ratio / t.median) for t, ratio in zip(field, ratios, strict=True)]

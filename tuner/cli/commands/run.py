@@ -1,6 +1,9 @@
 """`tuner run`."""
 
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -18,6 +21,16 @@ def _device_numbers(text: str | None) -> list[int]:
     if not all(word.isdecimal() for word in words):
         raise InputError(f"--devices takes device numbers, as in 0,1,2, not {text!r}")
     return [int(word) for word in words]
+
+
+@contextmanager
+def _termination_as_interrupt() -> Iterator[None]:
+    """A batch system ends a job with SIGTERM, and its outputs are as welcome as after Ctrl-C."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def command(
@@ -46,7 +59,7 @@ def command(
     if len(sizes) > alternate_format:
         raise InputError("too many paths: run takes CONFIG [OUT], or with --alternate-format CONFIG [SIZES] OUT")
     formats = {"LogicFormat": logic_format, "LibraryFormat": library_format}
-    with progress_display() as observer:
+    with _termination_as_interrupt(), progress_display() as observer:
         results = run(
             config,
             out,
