@@ -29,7 +29,8 @@ def commands(page):
     prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
     text = "\n".join([*blocks(page, ("sh", "bash", "console", "")), *re.findall(r"^    (.*)", prose, re.MULTILINE)])
     lines = re.findall(r"^(?:\$ )?(?:python -m |\.venv/bin/)?tuner (.*)", text.replace("\\\n", " "), re.MULTILINE)
-    lines = [re.sub(r"\[(-[^]]*)\]", r"\1", line) for line in lines]  # a synopsis's optional flags
+    # A synopsis is tried with its optional flags, and the first of its alternatives.
+    lines = [re.sub(r"\[(-[^]|]*)[^]]*\]", r"\1", line) for line in lines]
     return [shlex.split(re.split(r" [|>&]", line)[0], comments=True) for line in lines]
 
 
