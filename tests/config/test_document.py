@@ -90,6 +90,12 @@ def test_nesting_is_limited_also_through_aliases():
             parse_document(text, "f")
 
 
+def test_anchors_are_limited(monkeypatch):
+    monkeypatch.setattr(limits, "ANCHORS", 2)
+    with pytest.raises(InputError, match="f:3: more than the limit of 2 anchors"):
+        parse_document("- &a x\n- &b y\n- &c z", "f")
+
+
 def test_a_large_file_is_refused_unread(read_text):
     with pytest.raises(InputError, match="larger than the limit"):
         read_text(b"#" * (limits.FILE_BYTES + 1))

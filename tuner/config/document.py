@@ -44,6 +44,8 @@ class _Composer:
             raise Node(None, self.source, line).error(f"the tag {shortened(event.tag)} is not allowed: only plain data")
         if event.anchor is None:
             return self.content(event, depth, line)
+        if len(self.anchors) >= limits.ANCHORS:
+            raise Node(None, self.source, line).error(f"more than the limit of {limits.ANCHORS:,} anchors")
         values, deepest, self.deepest = self.values, self.deepest, depth
         node = self.content(event, depth, line)
         self.anchors[event.anchor] = node, self.values - values, self.deepest - depth

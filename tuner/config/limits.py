@@ -3,6 +3,7 @@
 FILE_BYTES = 16 << 20  # of a config or a table; a log is read a line at a time and may be any size
 NESTING = 32
 VALUES = 500_000  # in a document, an alias counting as all that it stands for; and in `Groups`, with lists expanded
+ANCHORS = 100_000
 GROUPS = 5_000
 PROBLEMS = 250_000  # sizes x bias types x activations x factor dims, over the whole config
 LOG_ENTRIES = 100_000  # distinct ones; also the rows of a table of shapes
