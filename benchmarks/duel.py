@@ -9,7 +9,6 @@ from tuner.campaign.rigs import support_specs
 from tuner.codegen.builder import Builder
 from tuner.devices.discovery import device_specs, open_device
 from tuner.devices.vendor import Refused
-from tuner.harness.baseline import fastest_peer
 from tuner.harness.fills import config_data
 from tuner.harness.fixture import Binder, Fixture
 from tuner.harness.measure import binder_of
@@ -91,11 +90,8 @@ class Referee:
             sides, remarks = [(fixture, binder_of(fixture, plan))], [winner.short_name]
             fault = fixture.check(sides[0][1], winner.spec.short_sum).fault
             try:
-                library, twin = self._peers.opponent(row.problem)
-                if twin != row.problem:
-                    fixture = stack.enter_context(closing(Fixture(self._executor, twin, row.settings)))
-                    remarks.append("the peer runs its nearest problem")
-                sides.append((fixture, fastest_peer(library, fixture).binder))
+                sides.append(self._peers.opponent(fixture, stack))
+                remarks += ["the peer runs its nearest problem"] * (sides[1][0] is not fixture)
             except Refused as refusal:
                 remarks.append(str(refusal))
             batches = []
@@ -105,6 +101,8 @@ class Referee:
                 settle(batches[-1])
             ours_us, peer_us = [*(times.median for times in interleave(batches, _ROUNDS)), None][:2]
             errors = [_errors(on, binder) for on, binder in sides]
+            if row.problem.type.a.sparse or row.form in ("mx", "every-code"):  # the peer has other values
+                del errors[1:]
         remarks.append("errors on uniform data " + " against ".join(f"{uniform:.3g}" for _, uniform in errors))
         floor, peer_errors = floor_us(row.problem, self._target), errors[1] if errors[1:] else (None, None)
         return Duel(

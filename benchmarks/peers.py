@@ -1,20 +1,25 @@
 """Whom a row is held against, and on which problem."""
 
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
 from dataclasses import replace
 
+from benchmarks.cusparselt import CusparseLt
 from tuner.devices.protocol import Device
-from tuner.devices.vendor import VendorLibrary, open_vendor_library
+from tuner.devices.vendor import open_vendor_library
+from tuner.harness.baseline import fastest_peer
+from tuner.harness.fixture import Binder, Fixture
 from tuner.model.dtypes import DataType
-from tuner.model.problem import Operand, Problem, Size
+from tuner.model.problem import Operand, Problem, Scalars, Size
+from tuner.model.tensors import tensors_of
 
 _AS_OCP = {DataType.E4M3FNUZ: DataType.E4M3, DataType.E5M2FNUZ: DataType.E5M2}
 
 
-def _nearest(operand: Operand, partner: Operand) -> Operand:
-    """cuBLASLt takes 8-bit floats only as OCP with K contiguous, and nothing narrower on Hopper."""
-    if operand.scale_block or operand.storage.bits < 8:
-        dtype = partner.multiplier if partner.multiplier.bits == 16 else DataType.BF16
-        return Operand(dtype, dtype, operand.k_contiguous)
+def _nearest(operand: Operand) -> Operand:
+    """On Hopper, cuBLASLt takes 8-bit floats only as OCP with K contiguous, and nothing narrower."""
+    if operand.scale_block:
+        return Operand(DataType.BF16, DataType.BF16, operand.k_contiguous)
     if operand.storage.is_narrow_float:
         dtype = _AS_OCP.get(operand.storage, operand.storage)
         return Operand(dtype, dtype, True)
@@ -23,12 +28,39 @@ def _nearest(operand: Operand, partner: Operand) -> Operand:
 
 class Peers:
     def __init__(self, device: Device) -> None:
-        self._device = device
         self.dense = open_vendor_library(device)
 
-    def opponent(self, problem: Problem) -> tuple[VendorLibrary, Problem]:
-        kind = problem.type
-        twin = replace(kind, a=_nearest(kind.a, kind.b), b=_nearest(kind.b, kind.a))
-        if twin == kind or self._device.info.target.dialect != "cuda":
-            return self.dense, problem
-        return self.dense, replace(problem, type=twin, size=Size(*problem.size.mnbk))
+    def _each_member(self, fixture: Fixture) -> Binder:
+        """A call for each member of a group, each with the algorithm that is fastest for it alone."""
+        chosen = {}
+        for suffix, member in fixture.problem.each_member().items():
+            alone = replace(member, type=replace(member.type, grouped=False), members=())
+            with closing(Fixture(fixture.executor, alone, fixture.settings)) as own:
+                chosen[suffix] = (tensors_of(alone), fastest_peer(self.dense, own).binder)
+
+        def bind(addresses: Mapping[str, int], scalars: Scalars) -> Callable[[], None]:
+            calls = [
+                binder({name: addresses[name + suffix] for name in names}, scalars)
+                for suffix, (names, binder) in chosen.items()
+            ]
+
+            def run() -> None:
+                for call in calls:
+                    call()
+
+            return run
+
+        return bind
+
+    def opponent(self, fixture: Fixture, stack: ExitStack) -> tuple[Fixture, Binder]:
+        """The peer's best, and the tensors that it runs on: ours, unless it lacks the problem. Raises Refused."""
+        problem, kind, device = fixture.problem, fixture.problem.type, fixture.executor.device
+        if kind.grouped:
+            return fixture, self._each_member(fixture)
+        if kind.a.sparse:
+            return fixture, fastest_peer(CusparseLt(device), fixture).binder
+        twin = replace(kind, a=_nearest(kind.a), b=_nearest(kind.b))
+        if twin != kind and device.info.target.dialect == "cuda":
+            nearest = Problem(twin, Size(*problem.size.mnbk), problem.bias_type, problem.activation)
+            fixture = stack.enter_context(closing(Fixture(fixture.executor, nearest, fixture.settings)))
+        return fixture, fastest_peer(self.dense, fixture).binder

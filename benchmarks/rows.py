@@ -1,8 +1,12 @@
-"""A suite file: one GEMM a row, in Tensile's column-major terms."""
+"""A suite file: one GEMM a row, in Tensile's column-major terms.
+
+`n` may be `first:last:step`, for a grouped GEMM. The optional column `form` is `sparse` (2:4 in A), `mx` (a scale
+for each 32 of A), `every-code` (A and B hold every finite code) or `tiled` (only that family competes).
+"""
 
 import csv
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tuner.model.activations import Activation
@@ -22,11 +26,14 @@ class Row:
     name: str
     problem: Problem
     beta: float
+    form: str = ""
+    suite: str = ""
 
     @property
     def settings(self) -> Settings:
         """Standard-normal data, rotated over more than the cache."""
-        fills = Fills("norm_dist", "norm_dist", "norm_dist", bias="norm_dist", alpha_value=1, beta_value=self.beta)
+        operands = "finite_codes" if self.form == "every-code" else "norm_dist"
+        fills = Fills(operands, operands, "norm_dist", bias="norm_dist", alpha_value=1, beta_value=self.beta)
         return Settings(fills, Timing(rotating_bytes=ROTATING_BYTES))
 
 
@@ -34,26 +41,32 @@ def _operand(multiplier: DataType, k_contiguous: bool) -> Operand:
     return Operand(DataType.F32 if multiplier is DataType.XF32 else multiplier, multiplier, k_contiguous)
 
 
-def _row(cells: Mapping[str, str]) -> Row:
+def _row(cells: Mapping[str, str], suite: str) -> Row:
+    if (form := cells.get("form", "")) not in ("", "sparse", "mx", "every-code", "tiled"):
+        raise ValueError(repr(form))
     a, b, d = (_TYPES[cells[name].upper()] for name in "abd")
     trans_a, trans_b = ({"N": False, "T": True}[letter] for letter in cells["trans"].upper())
     parts = set(cells["epilogue"].lower().split("+"))
     activation = next((_ACTIVATIONS[part] for part in parts - {"scale", "bias", "none"}), Activation.NONE)
     bias_type = (DataType.BF16 if d is DataType.F32 else d) if "bias" in parts else None
     kind = ProblemType(
-        _operand(a, trans_a),
+        replace(_operand(a, trans_a), sparse=form == "sparse", scale_block=32 * (form == "mx")),
         _operand(b, not trans_b),
         d,
         d if d in (DataType.F64, DataType.I32) else DataType.F32,
         high_precision=a.bits < 32,
+        grouped=":" in cells["n"],
         use_beta=float(cells["beta"]) != 0,
         bias=int("bias" in parts),
         bias_types=(bias_type,) if bias_type else (),
         scale_ab="scalar" if "scale" in parts else "",
         activation_set="none" if activation is Activation.NONE else "hipblaslt_all",
     )
-    m, n, batch, k = (int(cells[name]) for name in ("m", "n", "batch", "k"))
-    return Row(cells["name"], Problem(kind, Size(m, n, batch, k), bias_type, activation), float(cells["beta"]))
+    m, batch, k = (int(cells[name]) for name in ("m", "batch", "k"))
+    first, last, step = map(int, cells["n"].split(":") if kind.grouped else (cells["n"], cells["n"], "1"))
+    sizes = tuple(Size(m, n, batch, k) for n in range(first, last + 1, step))
+    problem = Problem(kind, sizes[0], bias_type, activation, members=sizes if kind.grouped else ())
+    return Row(cells["name"], problem, float(cells["beta"]), form, suite)
 
 
 def read_rows(path: Path) -> list[Row]:
@@ -61,7 +74,7 @@ def read_rows(path: Path) -> list[Row]:
         reader, rows = csv.DictReader(stream, restval=""), []
         for cells in reader:
             try:
-                rows.append(_row({name: str(text).strip() for name, text in cells.items()}))
-            except (KeyError, ValueError) as error:
+                rows.append(_row({name: str(text).strip() for name, text in cells.items()}, path.name))
+            except (LookupError, ValueError) as error:
                 raise InputError(f"{path}:{reader.line_num}: missing column or unknown value {error}") from None
     return rows

@@ -1,5 +1,7 @@
 """One small case for each kind of `hopper` kernel."""
 
+from dataclasses import replace
+
 from tuner.model.activations import Activation
 from tuner.model.dtypes import DataType as T
 from tuner.model.problem import Operand, Problem, ProblemType, Size
@@ -24,6 +26,16 @@ def case(
     return problem, Solution({"MatrixInstruction": (64, width, 16, 1, 1, slabs, slices, along_x, along_y), **values})
 
 
+def changed(original, members=(), **fields):
+    problem, solution = original
+    operands = {side: replace(getattr(problem.type, side), **fields[side]) for side in fields}
+    sizes = tuple(Size(*size) for size in members)
+    kind = replace(problem.type, grouped=bool(members), **operands)
+    return replace(problem, type=kind, size=(*sizes, Size(*problem.size.mnbk))[0], members=sizes), solution
+
+
+GROUP = [(264, 16, 1, 200), (136, 0, 1, 64), (520, 300, 2, 136), (64, 77, 1, 67)]
+MXFP4 = {"storage": T.E2M1, "multiplier": T.E2M1, "scale_block": 32}
 MANY_TILES = (2312, 2184, 1, 328)
 FP8 = {"a": T.E4M3, "b": T.E5M2, "size": (400, 296, 2, 656)}
 KINDS = {
@@ -58,5 +70,12 @@ KINDS = {
     "fp8_transposed": case((128, 1, 1, 2, 1), (400, 135, 2, 650), "NT", T.E4M3, T.E5M2, T.BF16),
     "fnuz": case((128, 1, 1, 2, 1), (400, 135, 2, 650), "TT", T.E4M3FNUZ, T.E5M2FNUZ, T.F32),
     "tf32": case((128, 1, 1, 2, 1), trans="NN", a=T.XF32),
+    "grouped": changed(case((128, 1, 1, 2, 1), ClusterShape=(2, 1, 1), fused=Activation.RELU), GROUP),
+    "grouped_split_k": changed(case((64, 1, 1, 1, 1), GlobalSplitU=2), GROUP[::2]),
+    "sparse_a": changed(
+        case((128, 2, 1, 2, 1), (392, 296, 2, 464), a=T.F16, ClusterShape=(1, 2, 1)), a={"sparse": True}
+    ),
+    "sparse_b": changed(case((64, 1, 1, 2, 1), (392, 296, 2, 464), "NT", DepthU=128), b={"sparse": True}),
+    "mxfp4": changed(case((16, 1, 1, 2, 1), (392, 13, 2, 1536)), a=MXFP4),
     "int8": case((128, 1, 1, 2, 1), (400, 296, 2, 656), a=T.I8, dest=T.I32),
 }

@@ -9,8 +9,9 @@ from functools import cache, cached_property
 from tuner.model.arguments import Struct, fields, gemm_arguments
 from tuner.model.dtypes import DataType
 from tuner.model.integers import ceil_div, round_up
-from tuner.model.problem import ProblemType, Side
-from tuner.model.specs.base import GemmSpec, KernelSpec
+from tuner.model.problem import Side
+from tuner.model.specs.base import GemmSpec
+from tuner.model.specs.hopper_support import MAPS
 from tuner.model.targets import Target
 
 SLAB = 64  # rows of X in one instruction
@@ -68,37 +69,14 @@ class SharedTile:
         return round_up(self.bytes, _SWIZZLE_ALIGNMENT)
 
 
-@dataclass(frozen=True)
-class RepackSpec(KernelSpec):
-    """Copies operands that TMA or `wgmma` cannot take as they are stored. None leaves one alone."""
-
-    tag = "repack"
-    template = "hopper/repack.cpp.j2"
-
-    type: ProblemType
-    a: tuple[DataType, bool] | None  # the copy's type, and whether K is contiguous in it
-    b: tuple[DataType, bool] | None
-
-    def patch(self, side: Side) -> tuple[int, int]:
-        """What one thread moves: this many adjacent elements of this many stored lines."""
-        dtype, k_major = getattr(self, side)
-        run = 16 // dtype.bytes()
-        return (run, 2) if k_major == self.type.operand(side).k_contiguous else (4, run)
-
-    @property
-    def arguments(self) -> Struct:
-        gemm = gemm_arguments(self.type.scalar)
-        copy = Struct("Copy", (*fields("pointer", "data"), *fields("i64", "ld stride"), *fields("i32", "blocks")))
-        return Struct("Repack", (*fields(gemm, "gemm"), *fields(copy, "a b")))
-
-
 @cache
 def _arguments(scalar: DataType) -> Struct:
     return Struct(
         "Hopper",
         (
-            *fields("tensor_map", "map_a map_b map_c map_d edge_map_a edge_map_b"),
+            *fields(MAPS, "maps"),
             *fields(gemm_arguments(scalar), "gemm"),
+            *fields("pointer", "table"),  # of each member's maps, in a grouped GEMM
             *fields("i32", "whole_items run shared_steps sharing_units"),
             *fields("i32", "keeps_operands early_prefetch streaming"),
         ),
@@ -125,6 +103,7 @@ class HopperSpec(GemmSpec):
     cluster: tuple[int, int, int] = (1, 1, 1)  # along M, N and K
     stream_k: bool = False
     blocks_per_unit: int = 1
+    side: SharedTile | None = None  # X's sparse positions or block scales
 
     @property
     def arguments(self) -> Struct:
@@ -134,12 +113,25 @@ class HopperSpec(GemmSpec):
         return self.a if side == "a" else self.b
 
     @property
+    def x_side(self) -> Side:
+        return "b" if self.swapped else "a"
+
+    @property
+    def x_form(self) -> str:
+        return "dense" if self.side is None else "sparse" if self.type.operand(self.x_side).sparse else "scaled"
+
+    @property
+    def dtype(self) -> DataType:
+        """Y's, which is as wide as what the instruction takes of X."""
+        return self.a.dtype if self.swapped else self.b.dtype
+
+    @property
     def promotes(self) -> bool:
-        return self.a.dtype.is_narrow_float and not self.type.fast_accumulation
+        return self.dtype.is_narrow_float and not self.type.fast_accumulation
 
     @property
     def short_sum(self) -> int:
-        return PROMOTION_DEPTH if self.promotes else -1 if self.a.dtype.is_narrow_float else 0
+        return PROMOTION_DEPTH if self.promotes else -1 if self.dtype.is_narrow_float else 0
 
     @property
     def cluster_size(self) -> int:
@@ -203,7 +195,7 @@ class HopperSpec(GemmSpec):
 
     @property
     def stage_bytes(self) -> int:
-        return self.a.padded_bytes + self.b.padded_bytes
+        return sum(tile.padded_bytes for tile in (self.a, self.b, self.side) if tile)
 
     @property
     def output_bytes(self) -> int:
@@ -219,7 +211,8 @@ class HopperSpec(GemmSpec):
     @property
     def sum_registers(self) -> int:
         held = self.slabs * self.columns // 2
-        return held + self.defers_stores * held // 2 + self.promotes * self.width // 2
+        widened = 64 * self.slabs * (self.x_form == "scaled")  # two runs of X
+        return widened + held + self.defers_stores * held // 2 + self.promotes * self.width // 2
 
     @property
     def launch_registers(self) -> int:

@@ -1,93 +1,53 @@
-"""The `hopper` family's steps: a repack of what TMA cannot take as it is stored, the main loop, a reduction."""
+"""The `hopper` family's steps: what prepares the operands, the main loop, and a reduction after split-K."""
 
 from dataclasses import replace
-from typing import cast
 
-from tuner.model.dtypes import DataType
-from tuner.model.integers import ceil_div, round_up
-from tuner.model.launch import Geometry, TensorMap
-from tuner.model.problem import SIDES, Side
-from tuner.model.specs.hopper import HopperSpec, RepackSpec, cluster_capacity
-from tuner.model.specs.support import PARTIAL_ROWS
-from tuner.model.tensors import Tensor, matrix
-from tuner.runtime.gemm_call import GemmCall
-from tuner.runtime.plan import FLAGS, Argument, Inapplicable, MapOf, Pointer, Step, nested
-
-TMA_ALIGNMENT = 16
+from tuner.model.integers import ceil_div
+from tuner.model.launch import Geometry
+from tuner.model.specs.hopper import HopperSpec, cluster_capacity
+from tuner.model.specs.hopper_support import MAPS, WriteMapsSpec
+from tuner.runtime.families.hopper_operands import TMA_ALIGNMENT, reach, suits_tma
+from tuner.runtime.gemm_call import GemmCall, Member
+from tuner.runtime.plan import FLAGS, Argument, Inapplicable, Pointer, Step, nested
 
 
-def _suits_tma(tensor: Tensor) -> bool:
-    strides = (tensor.ld, tensor.stride if tensor.batch > 1 else 0)
-    return all(stride * tensor.dtype.bits % (8 * TMA_ALIGNMENT) == 0 for stride in strides)
-
-
-def _map(pointer: Pointer, tensor: Tensor, dtype: DataType, box: tuple[int, int]) -> MapOf:
-    batch = tensor.batch if tensor.stride else 1
-    strides = (dtype.bytes(tensor.ld), dtype.bytes(tensor.stride if batch > 1 else tensor.ld * tensor.columns))
-    line = dtype.bytes(box[0])
-    return MapOf(
-        pointer, TensorMap(dtype, (tensor.rows, tensor.columns, batch), strides, box, line if line > 16 else 0)
-    )
-
-
-def needs_repack(spec: HopperSpec, side: Side, stored: Tensor) -> bool:
-    operand, tile = spec.type.operand(side), spec.tile(side)
-    same_type = operand.storage is tile.dtype or (operand.storage, tile.dtype) == (DataType.F32, DataType.XF32)
-    return not (same_type and operand.plain and operand.k_contiguous == tile.k_major and _suits_tma(stored))
-
-
-def _operands(spec: HopperSpec, call: GemmCall) -> tuple[list[Step], dict[str, Argument]]:
-    """The repack step, if there is one, and the main loop's arguments for A and B."""
-    size, tiles = call.problem.size, {side: spec.tile(side) for side in SIDES}
-    a, b = ((t.dtype, t.k_major) if needs_repack(spec, side, call.tensors[side]) else None for side, t in tiles.items())
-    kernel, blocks = RepackSpec(spec.type, a, b), 0
-    copying, multiplying = nested("gemm", call.arguments), dict[str, Argument]()
-    for side, tile in tiles.items():
-        tensor, pointer = call.tensors[side], Pointer(side)
-        if getattr(kernel, side):
-            stored_along_k, batch = spec.type.operand(side).k_contiguous, size.batch if tensor.stride else 1
-            rows, columns = (size.k, size.rows(side)) if tile.k_major else (size.rows(side), size.k)
-            ld = round_up(rows, 128 // tile.dtype.bytes())
-            tensor = matrix(tile.dtype, rows, columns, batch, ld, None if tensor.stride else 0)
-            pointer = call.workspace.take(tile.dtype.bytes(ld * columns * batch))
-            (run, lines), transposed = kernel.patch(side), tile.k_major != stored_along_k
-            warps = (
-                ceil_div(columns, 16 * run) * ceil_div(rows, 2 * lines)
-                if transposed
-                else ceil_div(rows, 32 * run) * ceil_div(columns, lines)
-            )
-            own = ceil_div(warps * batch, kernel.threads // 32)
-            copying |= nested(side, {"data": pointer, "ld": ld, "stride": tensor.stride, "blocks": own})
-            blocks += own
-        multiplying[f"map_{side}"] = _map(pointer, tensor, tile.dtype, (tile.line, tile.box_lines))
-        if tile.k_major and (last_rows := size.rows(side) % tile.box_lines):
-            multiplying[f"edge_map_{side}"] = _map(pointer, tensor, tile.dtype, (tile.line, last_rows))
-    return [Step(kernel, Geometry(blocks, kernel.threads), copying)] if blocks else [], multiplying
-
-
-def _with_reachable_output(spec: HopperSpec, call: GemmCall) -> HopperSpec:
+def _with_reachable_output(spec: HopperSpec, members: list[Member]) -> HopperSpec:
     """TMA moves whole 16 bytes. For any other C or D, the same main loop stores from its registers."""
-    outputs = [call.tensors[name] for name in "cd" if name in call.tensors]
-    whole = spec.type.dest.bytes(call.problem.size.m) % TMA_ALIGNMENT == 0
-    if spec.store_stages and not spec.partial_sums and not (whole and all(map(_suits_tma, outputs))):
-        return replace(spec, store_stages=0, defers_stores=False)
-    return spec
+    outputs = [member.tensors[name] for member in members for name in "cd" if name in member.tensors]
+    whole = all(suits_tma(tensor) and tensor.dtype.bytes(tensor.rows) % TMA_ALIGNMENT == 0 for tensor in outputs)
+    return spec if whole or spec.partial_sums else replace(spec, store_stages=0, defers_stores=False)
 
 
-def _output_maps(spec: HopperSpec, call: GemmCall) -> dict[str, Argument]:
-    outputs = {name: (Pointer(name), call.tensors[name]) for name in "cd" if name in call.tensors}
-    if spec.partial_sums:
-        size = call.problem.size
-        slices = matrix(spec.stored_type, round_up(size.m, PARTIAL_ROWS), size.n, size.batch * call.launch.splits)
-        outputs = {"d": (cast(Pointer, call.arguments["partials"]), slices)}
-    return {f"map_{name}": _map(*output, spec.stored_type, spec.store_box) for name, output in outputs.items()}
+def _count_in_clusters(spec: HopperSpec, call: GemmCall) -> int:
+    """Gives every member its tiles in whole clusters, and returns the items of work."""
+    items = 0
+    for member in call.members:
+        size = member.problem.size
+        across, along = ceil_div(size.m, spec.tile_m * spec.cluster[0]), ceil_div(size.n, spec.tile_n * spec.cluster[1])
+        member.arguments.update(tiles_m=across, tiles_n=along, first_work=items)
+        items += across * along * size.batch * call.launch.splits
+    return items
+
+
+def _map_table(call: GemmCall, maps: dict[int, dict[str, Argument]]) -> tuple[list[Step], Pointer]:
+    """A group's descriptors, by member, do not fit a kernel's arguments beside its own."""
+    write, count, written = WriteMapsSpec(), len(call.members), []
+    table = call.workspace.take(MAPS.size * count)
+    for first in range(0, count, write.CAPACITY):
+        some = min(write.CAPACITY, count - first)
+        arguments: dict[str, Argument] = {
+            "table": replace(table, offset=table.offset + first * MAPS.size),
+            "count": some,
+        }
+        for slot in range(some):
+            arguments |= nested(f"member{slot}", maps.get(first + slot, {}))
+        written.append(Step(write, call.flat(write, some * MAPS.size // 8), arguments))
+    return written, table
 
 
 def _grid(spec: HopperSpec, call: GemmCall, k_tiles: int) -> tuple[int, dict[str, Argument]]:
     """How many clusters run, and how the work is dealt to them."""
-    size, launch = call.problem.size, call.launch
-    tiles_m, tiles_n = ceil_div(call.tiles_m, spec.cluster[0]), ceil_div(call.tiles_n, spec.cluster[1])
-    items = tiles_m * tiles_n * size.batch * launch.splits
+    items, launch = _count_in_clusters(spec, call), call.launch
     capacity = max(1, min(cluster_capacity(call.target, spec.cluster_size), call.compute_units // spec.cluster_size))
     if call.limits.compute_units and not launch.persistent and items > capacity:
         raise Inapplicable("only a persistent grid keeps to a cap on compute units")
@@ -104,9 +64,9 @@ def _grid(spec: HopperSpec, call: GemmCall, k_tiles: int) -> tuple[int, dict[str
         call.arguments["flags"] = Pointer(FLAGS)
     waves = ceil_div(items, capacity)
     units = max(sharing, (items, min(items, capacity), ceil_div(items, waves))[launch.persistent])
-    dealt = {"whole_items": items - shared, "shared_steps": shared * k_tiles, "sharing_units": sharing}
-    dealt["run"] = waves if launch.persistent == 2 else 0
-    return units, {"gemm.tiles_m": tiles_m, "gemm.tiles_n": tiles_n, **dealt}
+    dealt: dict[str, Argument] = {"whole_items": items - shared, "run": waves if launch.persistent == 2 else 0}
+    dealt |= {"shared_steps": shared * k_tiles, "sharing_units": sharing}
+    return units, dealt
 
 
 def _spread(step: Step, call: GemmCall) -> Step:
@@ -117,21 +77,27 @@ def _spread(step: Step, call: GemmCall) -> Step:
 
 
 def steps(spec: HopperSpec, call: GemmCall) -> list[Step]:
-    k_tiles, parts = ceil_div(call.problem.size.k, spec.depth), max(call.launch.splits, spec.cluster[2])
+    if call.problem.device_arguments:
+        raise Inapplicable("TMA descriptors are made on the host, which does not see arguments in device memory")
+    working = {index: member for index, member in enumerate(call.members) if member.tiles}
+    least_k = min(member.problem.size.k for member in working.values())
+    k_tiles, parts = ceil_div(least_k, spec.depth), max(call.launch.splits, spec.cluster[2])
     if k_tiles < parts:
-        raise Inapplicable(f"K = {call.problem.size.k} gives fewer than {parts} steps of {spec.depth}")
-    spec = _with_reachable_output(spec, call)
+        raise Inapplicable(f"K = {least_k} gives fewer than {parts} steps of {spec.depth}")
+    spec = _with_reachable_output(spec, list(working.values()))
     call.alignment = max(call.alignment, TMA_ALIGNMENT)
-    reduction = call.reduction()
-    repack, arguments = _operands(spec, call)
-    units, dealt = _grid(spec, call, k_tiles)
-    arguments |= _output_maps(spec, call) if spec.store_stages else {}
+    units, arguments = _grid(spec, call, k_tiles)
+    after = call.reduction()
+    reached = {index: reach(spec, call, member) for index, member in working.items()}
+    before = [step for preparing, _ in reached.values() for step in preparing]
+    if spec.type.grouped:
+        writing, arguments["table"] = _map_table(call, {index: maps for index, (_, maps) in reached.items()})
+        before += writing
+    else:
+        arguments |= nested("maps", reached[0][1])
     arguments |= {name: getattr(call.launch, name) for name in ("early_prefetch", "streaming")}
-    in_step = not (spec.stream_k or parts > 1)
-    arguments["keeps_operands"] = in_step and k_tiles == spec.stages
+    arguments["keeps_operands"] = k_tiles == spec.stages and not (spec.stream_k or parts > 1 or spec.type.grouped)
     geometry = Geometry(units * spec.cluster_size, spec.threads, spec.lds_bytes, spec.cluster_size)
-    main = Step(spec, geometry, nested("gemm", call.arguments) | arguments | dealt)
-    return [
-        step if step is main or not spec.moved_registers else _spread(step, call)
-        for step in (*repack, main, *reduction)
-    ]
+    if spec.moved_registers:
+        before, after = ([_spread(step, call) for step in small] for small in (before, after))
+    return [*before, Step(spec, geometry, nested("gemm", call.arguments) | arguments), *after]

@@ -1,6 +1,7 @@
 """`hopper` kernels to try: every tile and way of sharing K is estimated, and the promising ones are varied."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator
 
 from tuner.model.integers import ceil_div, round_up
@@ -10,7 +11,7 @@ from tuner.model.solution import Solution
 from tuner.model.specs.hopper import SLAB, cluster_capacity
 from tuner.model.targets import Target
 from tuner.space.cost.hopper import Shape, shape_us
-from tuner.space.families.hopper import instruction_types, is_k_major
+from tuner.space.families.hopper import instruction_types, is_k_major, packed_side, usual_depth
 from tuner.space.rules import Rejected
 
 # Slabs, slices, the team along X and Y, and teams.
@@ -22,15 +23,22 @@ _ARRANGEMENTS = (
     (1, 2, (2, 1), 1),
 )
 _MOST_SUMS = {1: 208, 2: 208, 3: 100}  # registers for a lane's sums, by the number of consumers
-_KEPT = 12  # tiles for each way of working
+_KEPT, _TWINS = 10, 2  # tiles for each way of working, and arrangements of one tile
 _SHORT_FLOPS = 3e10  # below this, a kernel's first microsecond shows in its time
 _WITHIN = 1.3  # times the best estimate
 
 
 def _tiles(problem: Problem, promotes: bool) -> Iterator[Shape]:
     types = dict(zip("ab", instruction_types(problem.type), strict=True))
-    for swapped, (slabs, slices, team, teams) in itertools.product((False, True), _ARRANGEMENTS):
-        x, y = (problem.size.n, problem.size.m) if swapped else (problem.size.m, problem.size.n)
+    m, n, packed = (
+        max(size.m for size in problem.sizes),
+        max(size.n for size in problem.sizes),
+        packed_side(problem.type),
+    )
+    for swapped, (slabs, slices, team, teams) in itertools.product(
+        [packed == "b"] if packed else [False, True], _ARRANGEMENTS
+    ):
+        x, y = (n, m) if swapped else (m, n)
         operand, dtype = (problem.type.a, types["a"]) if swapped else (problem.type.b, types["b"])
         step = 8 if is_k_major(operand, dtype) and not dtype.is_integer else 16
         if SLAB * slabs * team[0] > round_up(x, SLAB):
@@ -76,22 +84,24 @@ def _promising(problem: Problem, target: Target, element: int, promotes: bool) -
     steps = ceil_div(problem.size.k * element, 128)
     shapes = (shape for tile in _tiles(problem, promotes) for shape in _ways_of_working(tile, problem, target, steps))
     ranked = sorted((shape_us(shape, problem, target, element, promotes), shape) for shape in shapes)
-    kept: dict[object, list[Shape]] = {}
-    for estimate, shape in ranked:
+    ways, twins, kept = Counter[object](), Counter[object](), []
+    for _, shape in itertools.takewhile(lambda entry: entry[0] <= _WITHIN * ranked[0][0], ranked):
         way = (shape.teams, shape.cluster[:2], shape.cluster[2] > 1, shape.splits > 1, shape.stream_k)
-        if estimate <= _WITHIN * ranked[0][0] and len(kept.setdefault(way, [])) < _KEPT:
-            kept[way].append(shape)
-    return [shape for shapes_of_way in kept.values() for shape in shapes_of_way]
+        twin = (way, shape.tile, shape.cluster[2])  # one tile, arranged or swapped in different ways
+        if ways[way] < _KEPT and twins[twin] < _TWINS:
+            ways[way], twins[twin] = ways[way] + 1, twins[twin] + 1
+            kept.append(shape)
+    return kept
 
 
-def _kernel_variants(shape: Shape, problem: Problem, target: Target, element: int) -> Iterator[dict[str, Value]]:
-    (m, n), step = shape.tile, 128 // element
+def _kernel_variants(shape: Shape, problem: Problem, target: Target) -> Iterator[dict[str, Value]]:
+    (m, n), step = shape.tile, usual_depth(problem.type)
     steps = ceil_div(problem.size.k, step)
     staged = shape.cluster[2] == 1 and shape.splits == 1
     several_tiles = shape.tiles(problem) > target.compute_units
     yield {"DeferStores": staged and several_tiles and shape.teams == 1 and steps > 8}
     for factor in (2, 4):  # a stage costs a fixed time, which a small tile must spread over more K
-        if factor * (m + n) <= 512 and steps >= 4 * factor:
+        if factor * (m + n) <= (768 if packed_side(problem.type) else 512) and steps >= factor * max(2, shape.cluster[2], shape.splits):
             yield {"DepthU": factor * step}
     if m + n <= 144 and not several_tiles:
         yield {"BlocksPerUnit": 2}
@@ -134,6 +144,6 @@ def propose(problem: Problem, target: Target) -> Iterator[Solution]:
             "GlobalSplitU": shape.splits,
             "StreamK": 2 * shape.stream_k,
         }
-        for kernel in _kernel_variants(shape, problem, target, element):
+        for kernel in _kernel_variants(shape, problem, target):
             for launch in _launch_variants(shape, problem, target, "Persistent" in kernel):
                 yield Solution(values | kernel | launch)

@@ -6,9 +6,14 @@ from tuner.model.specs.hopper import HopperSpec
 from tuner.model.targets import Target
 from tuner.space.cost import generic, hopper
 
+_TILED_LATENCY_US = 4
+
 
 def estimate_us(candidate: Candidate, problem: Problem, target: Target) -> float:
     if isinstance(candidate.spec, HopperSpec):
         return hopper.estimate_us(candidate.spec, candidate.launch, problem, target)
+    if not target.wgmma:
+        return generic.estimate_us(candidate, problem, target)
     # Where both families compete, they must be on one scale: only the hopper estimate counts DRAM and latency.
-    return generic.estimate_us(candidate, problem, target) + target.wgmma * (4 + hopper.memory_us(problem, target))
+    own = sum(generic.estimate_us(candidate, member, target) for member in problem.each_member().values())
+    return own + _TILED_LATENCY_US + hopper.memory_us(problem, target)

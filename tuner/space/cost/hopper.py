@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from tuner.model.candidate import LaunchValues
 from tuner.model.integers import ceil_div
-from tuner.model.problem import Problem
+from tuner.model.problem import Operand, Problem
 from tuner.model.specs.hopper import SLAB, HopperSpec, cluster_capacity
 from tuner.model.targets import Target
 
@@ -36,35 +36,36 @@ class Shape(NamedTuple):
 
 
 class Rates(NamedTuple):
-    """Bytes a clock, delays in clocks, and factors. They are fitted to measurements on an H200."""
+    """Bytes a clock, delays in clocks, and factors. They are rounded from a fit to measurements on an H200."""
 
-    clock_mhz: float = 1700  # under load
-    shared: float = 128
+    clock_mhz: float = 1600  # under load
+    shared: float = 170
     ingest: float = 60  # into one multiprocessor
-    l2: float = 4600  # out of the whole cache
-    dram_share: float = 0.9
-    launch: float = 3000
-    stage: float = 300  # the least that one takes
-    promotion: float = 0.15  # added while another warpgroup covers the wait
-    lone_promotion: float = 0.9
-    tile_end: float = 500
-    per_sum: float = 1.5  # of the epilogue, for each of a lane's sums
-    per_stored_byte: float = 0.6
-    per_activation: float = 12
-    narrow_pieces: float = 12  # over a piece's columns
-    swapped_factors: float = 2
-    direct_stores: float = 8
+    l2: float = 5800  # out of the whole cache
+    dram_share: float = 0.87
+    launch: float = 2800
+    stage: float = 260  # the least that one takes
+    promotion: float = 0.09  # added while another warpgroup covers the wait
+    lone_promotion: float = 1.5
+    tile_end: float = 200
+    per_sum: float = 0.5  # of the epilogue, for each of a lane's sums
+    per_stored_byte: float = 3
+    per_activation: float = 8
+    narrow_pieces: float = 30  # over a piece's columns
+    swapped_factors: float = 12
+    direct_stores: float = 40
     handover: float = 1500
-    handover_rate: float = 40
-    stream_k_misses: float = 0.03
-    exchange: float = 700
+    handover_rate: float = 31
+    stream_k_misses: float = 0.02
+    exchange: float = 300
     reduction: float = 3500
     overlap: float = 3  # of DRAM's time with the rest, as the power of a norm
-    shallow_queue: float = 0.08  # for each step that the queue is short of four
+    shallow_queue: float = 0.03  # for each step that the queue is short of four
     short_ring: float = 0.1  # where C is read, and the store buffers hold less than a tile
 
 
 RATES = Rates()
+_WIDENING_CLOCKS = 1.5  # for a step of one row of MXFP4, counted from its instructions
 _TENSOR_RATE = 4096  # multiply-adds a clock, times the bytes of an element
 
 
@@ -73,13 +74,23 @@ def _soft_max(*terms: float, power: float = 8) -> float:
     return float(sum(term**power for term in terms) ** (1 / power))
 
 
+def _stored_share(operand: Operand) -> float:
+    """Of the bytes that the instruction's type would take."""
+    return 9 / 16 if operand.sparse else 17 / 64 if operand.scale_block else 1
+
+
 def _step_clocks(shape: Shape, problem: Problem, promotes: bool, busy: int, waves: float, rates: Rates) -> float:
     (m, n), size = shape.tile, problem.size
     tensor = m * n * 128 / _TENSOR_RATE
     if promotes:
         tensor *= 1 + (rates.promotion if shape.team != (1, 1) else rates.lone_promotion) * (128 / shape.width) ** 0.5
-    a = 128 * min(m, size.m) / (waves if shape.resident[0] else 1)
-    b = 128 * min(n, max(member.n for member in problem.sizes)) / (waves if shape.resident[1] else 1)
+    kept = [_stored_share(operand) for operand in (problem.type.a, problem.type.b)]
+    if any(operand.sparse for operand in (problem.type.a, problem.type.b)):
+        tensor *= 0.7  # twice the rate, but bound by reading Y
+    elif min(kept) < 1:
+        tensor = _soft_max(tensor, _WIDENING_CLOCKS * (n if shape.swapped else m) * (1 + 1 / shape.team[0]))
+    a = 128 * kept[0] * min(m, size.m) / (waves if shape.resident[0] else 1)
+    b = 128 * kept[1] * min(n, max(member.n for member in problem.sizes)) / (waves if shape.resident[1] else 1)
     shared = (128 * m * n / (SLAB * shape.width) * (SLAB + shape.width) + (a + b) / 2) / rates.shared
     from_l2 = busy * (a / shape.cluster[1] + b / shape.cluster[0]) / rates.l2
     return _soft_max(tensor, shared, (a + b) / rates.ingest, from_l2, rates.stage / shape.stage_steps)
@@ -101,7 +112,8 @@ def memory_us(problem: Problem, target: Target, rates: Rates = RATES) -> float:
     """Every matrix moved once."""
     kind, moved = problem.type, 0
     for size in problem.sizes:
-        moved += size.batch * (kind.a.storage.bytes(size.m * size.k) + kind.b.storage.bytes(size.n * size.k))
+        for operand, rows in ((kind.a, size.m), (kind.b, size.n)):
+            moved += size.batch * operand.storage.bytes(rows * size.k) * (9 if operand.sparse else 16) // 16
         moved += size.batch * kind.dest.bytes(size.m * size.n) * (1 + kind.use_beta)
     return moved / (target.bandwidth_gb_s * rates.dram_share * 1e3)
 
@@ -130,7 +142,7 @@ def shape_us(
         handovers = 2 + max(0.0, 1 / waves - 1)
         extra = rates.handover + handovers * 4 * m * n / rates.handover_rate + rates.stream_k_misses * clocks
     elif shape.splits > 1:
-        extra = rates.reduction + 4 * size.m * size.n * size.batch * shape.splits / rates.l2
+        extra = rates.reduction + 8 * size.m * size.n * size.batch * shape.splits / rates.l2
     dram = memory_us(problem, target, rates) * rates.clock_mhz
     return (rates.launch + _soft_max(clocks, dram, power=rates.overlap) + extra) / rates.clock_mhz
 
@@ -138,7 +150,7 @@ def shape_us(
 def estimate_us(
     spec: HopperSpec, launch: LaunchValues, problem: Problem, target: Target, rates: Rates = RATES
 ) -> float:
-    stage_steps = spec.a.dtype.bytes(spec.depth) / 128
+    stage_steps = spec.dtype.bytes(spec.depth) / 128
     keeps = launch.persistent == 2 and ceil_div(problem.size.k, spec.depth) == spec.stages
     shape = Shape(
         *(spec.width, spec.slabs, spec.slices, spec.team, spec.teams, spec.swapped, spec.cluster),
@@ -147,4 +159,4 @@ def estimate_us(
     slowed = 1 + rates.shallow_queue * max(0.0, 4 - (spec.stages - 1) * stage_steps - 1)
     waits_for_c = spec.type.use_beta and spec.store_stages < spec.buffers_per_tile
     slowed += rates.short_ring * waits_for_c * min(1.0, 1024 / max(problem.size.k, 1))
-    return slowed * shape_us(shape, problem, target, spec.a.dtype.bytes(), spec.promotes, rates)
+    return slowed * shape_us(shape, problem, target, spec.dtype.bytes(), spec.promotes, rates)

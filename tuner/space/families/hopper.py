@@ -6,7 +6,7 @@ from functools import cache
 from tuner.model.candidate import Candidate
 from tuner.model.dtypes import DataType
 from tuner.model.integers import power_of_two_dividing
-from tuner.model.problem import Operand, ProblemType
+from tuner.model.problem import SIDES, Operand, ProblemType, Side
 from tuner.model.solution import Solution
 from tuner.model.specs.hopper import SLAB, STEP_BYTES, HopperSpec, SharedTile
 from tuner.model.targets import Target
@@ -34,24 +34,45 @@ _MOST_STAGES, _MOST_STORE_STAGES = 32, 10
 _RESERVED_BYTES = 1024  # of a multiprocessor's shared memory, by the driver, for each block
 
 
+def packed_side(kind: ProblemType) -> Side | None:
+    """The operand that is sparse or block-scaled. It must be X, the only one that `wgmma` takes from registers."""
+    return next((side for side in SIDES if kind.operand(side).sparse or kind.operand(side).scale_block), None)
+
+
+def _packed_types(kind: ProblemType, side: Side) -> DataType | None:
+    x, y = (kind.a, kind.b) if side == "a" else (kind.b, kind.a)
+    if y.sparse or y.scale_block or x.swizzled or x.shuffled_scales:
+        return None
+    if x.sparse:
+        return x.storage if x.storage is x.multiplier is y.multiplier and x.storage.bits == 16 else None
+    mxfp4 = (x.storage, x.scale_block, x.scale_type, x.k_contiguous) == (T.E2M1, 32, T.UE8M0, True)
+    return T.BF16 if mxfp4 and y.multiplier is T.BF16 else None
+
+
 @cache
 def instruction_types(kind: ProblemType) -> tuple[DataType, DataType]:
     """What `wgmma` multiplies. Other narrow floats, FNUZ among them, widen exactly to f16. Raises Rejected."""
-    a, b = kind.a.multiplier, kind.b.multiplier
+    a, b, side = kind.a.multiplier, kind.b.multiplier, packed_side(kind)
     forms = {
-        "grouped GEMMs": kind.grouped,
         "pointer-array batches": kind.pointer_batched,
-        "sparse operands": kind.a.sparse or kind.b.sparse,
-        "block scales": kind.a.scale_block or kind.b.scale_block,
         "stochastic rounding": kind.rounds_stochastically,
+        "sparsity but in 16-bit types, and no block scales but MXFP4 against bf16": side
+        and not _packed_types(kind, side),
     }
     if lacks := next((name for name, used in forms.items() if used), None):
         raise Rejected("hopper_lacks_form", f"the hopper family has no {lacks}; use an instruction with M below 64")
+    if side and (dtype := _packed_types(kind, side)):
+        return dtype, dtype
     if (a is b and a in (T.F16, T.BF16, T.XF32, T.I8)) or (a in _EIGHT_BIT and b in _EIGHT_BIT):
         return a, b
     if all(t.is_narrow_float or t is T.F16 for t in (a, b)):
         return T.F16, T.F16
     raise Rejected("hopper_lacks_type", f"wgmma does not multiply {a} by {b}; use an instruction with M below 64")
+
+
+def usual_depth(kind: ProblemType) -> int:
+    """One swizzled line of 128 bytes, or what fills 16 bytes of a row's block scales, the least that TMA moves."""
+    return 512 if kind.a.scale_block or kind.b.scale_block else 128 // instruction_types(kind)[0].bytes()
 
 
 def is_k_major(operand: Operand, dtype: DataType) -> bool:
@@ -60,13 +81,21 @@ def is_k_major(operand: Operand, dtype: DataType) -> bool:
 
 
 def _shared_tile(operand: Operand, dtype: DataType, rows: int, width: int, depth: int, sharers: int) -> SharedTile:
+    if operand.sparse or operand.scale_block:  # half of its values are stored, or two to a byte
+        dtype, depth = dtype if operand.sparse else T.I8, depth // 2
     k_major = is_k_major(operand, dtype)
     line_bytes = power_of_two_dividing(dtype.bytes(depth if k_major else width), 128)
     return SharedTile(dtype, rows, depth, k_major, line_bytes, sharers)
 
 
+def _side_tile(operand: Operand, rows: int, depth: int) -> SharedTile | None:
+    if operand.sparse:
+        return SharedTile(T.I32, rows // 16, depth // 2, True, 2 * depth)
+    return SharedTile(T.I8, rows, depth // 32, True, depth // 32) if operand.scale_block else None
+
+
 def width_not_an_instruction(spec: HopperSpec, target: Target) -> str | None:
-    step = 16 if spec.a.dtype.is_integer and spec.width > 32 else 8
+    step = 16 if spec.dtype.is_integer and spec.width > 32 else 8
     return (
         f"wgmma's N is a multiple of {step} up to 256, not {spec.width}"
         if spec.width % step or spec.width > 256
@@ -75,7 +104,9 @@ def width_not_an_instruction(spec: HopperSpec, target: Target) -> str | None:
 
 
 def depth_below_instruction(spec: HopperSpec, target: Target) -> str | None:
-    size = spec.a.dtype.bytes(spec.depth)
+    size = spec.dtype.bytes(spec.depth)
+    if spec.side and (spec.depth % usual_depth(spec.type) or max(spec.side.rows, spec.side.depth) > 256):
+        return f"with this operand format DepthU is a small multiple of {usual_depth(spec.type)}, not {spec.depth}"
     if size % STEP_BYTES or (spec.promotes and size > 128 and size % 128):
         return f"DepthU {spec.depth} is not a whole number of instructions and promotions"
     return None
@@ -155,13 +186,16 @@ def _spec(solution: Solution, kind: ProblemType, target: Target) -> HopperSpec:
     named = solution.items("MatrixInstruction")
     width, (slabs, slices, along_x, along_y) = named[1], named[5:] or (1, 1, 1, 1)
     a_type, b_type = instruction_types(kind)
-    depth = solution.integer("DepthU") if solution.integer("DepthU") > 0 else 128 // a_type.bytes()
+    depth = solution.integer("DepthU") if solution.integer("DepthU") > 0 else usual_depth(kind)
     swapped, (cluster_m, cluster_n, cluster_k) = solution.flag("SwapOperands"), solution.items("ClusterShape")
+    swapped = packed_side(kind) == "b" if packed_side(kind) else swapped
     x, y = (SLAB * slabs * along_x, SLAB), (width * slices * along_y, width)
     m, n = (y, x) if swapped else (x, y)
     split, stream_k = solution.integer("GlobalSplitU") > 1, solution.flag("StreamK")
     if split + stream_k + (cluster_k > 1) > 1:
         raise Rejected("k_split_twice", "GlobalSplitU, StreamK and a cluster along K exclude each other")
+    if kind.grouped and (stream_k or cluster_k > 1):
+        raise Rejected("group_splits_k", "a grouped GEMM splits K only by GlobalSplitU")
     direct = cluster_k > 1 or solution.integer("StoreStages") == 0
     spec = HopperSpec(
         kind,
@@ -182,6 +216,7 @@ def _spec(solution: Solution, kind: ProblemType, target: Target) -> HopperSpec:
         cluster=(cluster_m, cluster_n, cluster_k),
         stream_k=stream_k,
         blocks_per_unit=solution.integer("BlocksPerUnit"),
+        side=_side_tile(kind.b if swapped else kind.a, x[0], depth),
     )
     enforce(_SHAPE_RULES, spec, target)
     spec = _with_buffers(spec, solution.integer("Stages"), solution.integer("StoreStages"), target)
@@ -196,7 +231,7 @@ def resolve(solution: Solution, kind: ProblemType, target: Target) -> Candidate:
     streamed = {name: solution.integer(name) & 4 for name in _STREAMED}
     if not spec.store_stages:
         streamed |= {"NonTemporalC": 0, "NonTemporalD": 0}
-    stagger, step_bytes = solution.integer("StaggerU"), spec.a.dtype.bytes(spec.depth)
+    stagger, step_bytes = solution.integer("StaggerU"), spec.dtype.bytes(spec.depth)
     launch = replace(
         launch,
         stagger=stagger * (stagger > 1),
@@ -206,7 +241,7 @@ def resolve(solution: Solution, kind: ProblemType, target: Target) -> Candidate:
         early_prefetch=solution.integer("EarlyPrefetch"),
         streaming=sum(bool(bits) << index for index, bits in enumerate(streamed.values())),
     )
-    k = STEP_BYTES // spec.a.dtype.bytes()
+    k = STEP_BYTES // spec.dtype.bytes() * (1 + (spec.x_form == "sparse"))
     resolved |= streamed | {
         "MatrixInstruction": (SLAB, spec.width, k, 1, 1, spec.slabs, spec.slices, *spec.team),
         "DepthU": spec.depth,

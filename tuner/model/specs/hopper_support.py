@@ -1,0 +1,63 @@
+"""The kernels that prepare a `hopper` main loop's operands."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from tuner.model.arguments import MATRIX, Struct, fields, gemm_arguments
+from tuner.model.dtypes import DataType
+from tuner.model.problem import ProblemType, Side
+from tuner.model.specs.base import KernelSpec
+
+# One GEMM's TMA descriptors. An edge map has a box of just the rows that a matrix's last box holds.
+MAPS = Struct("Maps", fields("tensor_map", "a b c d edge_a edge_b side"))
+
+
+@dataclass(frozen=True)
+class PositionsSpec(KernelSpec):
+    """Puts a sparse operand's metadata into the order in which lanes hold it."""
+
+    tag = "positions"
+    template = "hopper/positions.cpp.j2"
+
+    @property
+    def arguments(self) -> Struct:
+        counts = fields("i32", "rows words lines batch")
+        return Struct("Positions", (*fields(MATRIX, "metadata"), *fields("pointer", "out"), *counts))
+
+
+@dataclass(frozen=True)
+class WriteMapsSpec(KernelSpec):
+    """Puts the descriptors of some of a grouped GEMM's members into the table that its main loop reads."""
+
+    tag = "write_maps"
+    template = "hopper/write_maps.cpp.j2"
+    CAPACITY: ClassVar = 32  # fit the 32 KiB of arguments that Hopper takes
+
+    @property
+    def arguments(self) -> Struct:
+        members = fields(MAPS, " ".join(f"member{i}" for i in range(self.CAPACITY)))
+        return Struct("WriteMaps", (*members, *fields("pointer", "table"), *fields("i32", "count")))
+
+
+@dataclass(frozen=True)
+class RepackSpec(KernelSpec):
+    """Copies operands that TMA or `wgmma` cannot take as they are stored. None leaves one alone."""
+
+    tag = "repack"
+    template = "hopper/repack.cpp.j2"
+
+    type: ProblemType
+    a: tuple[DataType, bool] | None  # the copy's type, and whether K is contiguous in it
+    b: tuple[DataType, bool] | None
+
+    def patch(self, side: Side) -> tuple[int, int]:
+        """What one thread moves: this many adjacent elements of this many stored lines."""
+        dtype, k_major = getattr(self, side)
+        run = 16 // dtype.bytes()
+        return (run, 2) if k_major == self.type.operand(side).k_contiguous else (4, run)
+
+    @property
+    def arguments(self) -> Struct:
+        gemm = gemm_arguments(self.type.scalar)
+        copy = Struct("Copy", (*fields("pointer", "data"), *fields("i64", "ld stride"), *fields("i32", "blocks")))
+        return Struct("Repack", (*fields(gemm, "gemm"), *fields(copy, "a b")))
