@@ -19,12 +19,13 @@ import torch
 import tuner
 from tuner.library.dispatch import ANY_ALIGNMENT, Dispatcher
 from tuner.library.sources import device_for, load_package
-from tuner.model.problem import Scalars
-from tuner.runtime.executor import Executor
+from tuner.model.problem import Problem, Scalars, Size
+from tuner.runtime.executor import BoundPlan, Executor
 
 Shape = tuple[int, int, int]  # a linear layer's outputs, tokens and inputs
 ROTATING_MB = 256
 _TYPE = {"DataType": "B", "HighPrecisionAccumulate": True, "TransposeA": True, "TransposeB": False, "Batched": True}
+_SUSTAINED_ROUNDS = 30  # about as long a load as a campaign's final, since a GPU slows under one
 _ROUNDS, _HOST_CALLS, _GRAPH_US = 9, 200, 2000
 
 
@@ -65,6 +66,9 @@ class Timer:
         normal = partial(torch.randn, device="cuda" if self.on_gpu else "cpu", dtype=torch.bfloat16)
         return [(normal(n, k), normal(m, k).t(), normal(n, m)) for _ in range(copies)]
 
+    def on_current_stream(self, bound: BoundPlan) -> None:
+        bound(torch.cuda.current_stream().cuda_stream if self.on_gpu else None)
+
     def host_us(self, calls: Sequence[Callable[[], object]]) -> float:
         """To enqueue one. The queue is empty at the start, and holds them all."""
         self.wait()
@@ -73,8 +77,7 @@ class Timer:
             call()
         return (time.perf_counter() - start) / len(calls) * 1e6
 
-    def sampler(self, library: tuner.Library, copies: Sequence[Any], about_us: float) -> Callable[[], float]:
-        calls = [partial(library.matmul, x, w, out=out) for x, w, out in copies]
+    def sampler(self, calls: list[Callable[[], object]], about_us: float) -> Callable[[], float]:
         calls[0]()
         calls *= math.ceil(_GRAPH_US / about_us / len(calls))
         if not self.on_gpu:
@@ -98,27 +101,41 @@ class Timer:
         return sample
 
 
-def alternately(samplers: Sequence[Callable[[], float]]) -> list[float]:
-    rounds = [[sample() for sample in samplers] for _ in range(_ROUNDS + 1)][1:]
-    return [statistics.median(column) for column in zip(*rounds, strict=True)]
+def alternately(samplers: Sequence[Callable[[], float]], rounds: int = _ROUNDS) -> list[float]:
+    taken = [[sample() for sample in samplers] for _ in range(rounds + 1)][1:]
+    return [statistics.median(column) for column in zip(*taken, strict=True)]
 
 
-def host_time(timer: Timer, library: tuner.Library, results: tuner.Results, shape: Shape) -> None:
-    """The bare launch is the same plan, bound to fixed addresses."""
-    package, target = load_package([results.out], 0)
-    problem, copies = results.campaign.groups[0].problems[0].problem, timer.tensors(shape)
-    pick = Dispatcher(package.manifest, target).catalogs[problem.type].exact(problem, ANY_ALIGNMENT)
-    if pick is None:
-        raise SystemExit(f"{shape} has no winner; give more --seconds")
-    executor = Executor(device_for(package, target, 0, results.out))
-    executor.load({spec: package.binary(kernel) for spec, kernel in pick.kernels.items()})
-    b, a, d = (tensor.data_ptr() for tensor in copies[0])
-    bare = partial(executor.bind(pick.plan, {"a": a, "b": b, "c": d, "d": d}, Scalars()), 0)
+def matmuls(library: tuner.Library, copies: Sequence[Any]) -> list[Callable[[], object]]:
+    return [partial(library.matmul, x, w, out=out) for x, w, out in copies]
+
+
+class Bare:
+    """The winners' plans, bound to fixed addresses as the campaign binds them."""
+
+    def __init__(self, results: tuner.Results) -> None:
+        self._package, target = load_package([results.out], 0)
+        self._kind = results.campaign.groups[0].type
+        self._catalog = Dispatcher(self._package.manifest, target).catalogs[self._kind]
+        self._executor = Executor(device_for(self._package, target, 0, results.out))
+
+    def bind(self, shape: Shape, tensors: Sequence[Any]) -> BoundPlan:
+        pick = self._catalog.exact(Problem(self._kind, Size(shape[0], shape[1], 1, shape[2])), ANY_ALIGNMENT)
+        if pick is None:
+            raise SystemExit(f"{shape} has no winner; give more --seconds")
+        self._executor.load({spec: self._package.binary(kernel) for spec, kernel in pick.kernels.items()})
+        b, a, d = (tensor.data_ptr() for tensor in tensors)
+        return self._executor.bind(pick.plan, {"a": a, "b": b, "c": d, "d": d}, Scalars())
+
+
+def host_time(timer: Timer, library: tuner.Library, plans: Bare, shape: Shape) -> None:
+    copies = timer.tensors(shape)
+    bare = partial(plans.bind(shape, copies[0]), 0)
     rotated = [copies[call % len(copies)] for call in range(_HOST_CALLS)]
     ways = {
         "bare launch": [bare] * _HOST_CALLS,
         "matmul(a, b)": [partial(library.matmul, x, w) for x, w, _ in rotated],
-        "matmul(a, b, out=)": [partial(library.matmul, x, w, out=out) for x, w, out in rotated],
+        "matmul(a, b, out=)": matmuls(library, rotated),
         "torch.matmul(a, b)": [partial(torch.matmul, x, w) for x, w, _ in rotated],
     }
     times = alternately([partial(timer.host_us, calls) for calls in ways.values()])
@@ -127,14 +144,19 @@ def host_time(timer: Timer, library: tuner.Library, results: tuner.Results, shap
         print(f"host time, {name}: {time_us:.2f} us ({time_us - times[0]:+.2f})", flush=True)
 
 
-def kernel_time(timer: Timer, library: tuner.Library, sizes: Sequence[Shape]) -> None:
-    ratios = []
+def kernel_time(timer: Timer, library: tuner.Library, plans: Bare, sizes: Sequence[Shape]) -> None:
+    """The tuned figure is from earlier, at other clocks, so the bare plan is timed alongside too."""
+    ratios: dict[str, list[float]] = {"the tuned figure": [], "the bare plan": []}
     for shape in sizes:
         copies = timer.tensors(shape)
         if tuned_us := library.explain(*copies[0][:2], out=copies[0][2]).time_us:
-            ratios.append(alternately([timer.sampler(library, copies, tuned_us)])[0] / tuned_us)
-    print("kernel time over the tuned figure:", *(f"{ratio:.3f}" for ratio in ratios))
-    print(f"  mean {statistics.mean(ratios):.3f}, from {min(ratios):.3f} to {max(ratios):.3f}", flush=True)
+            bare: list[Callable[[], object]] = [partial(timer.on_current_stream, plans.bind(shape, c)) for c in copies]
+            samplers = [timer.sampler(calls, tuned_us) for calls in (matmuls(library, copies), bare)]
+            ours_us, bare_us = alternately(samplers, _SUSTAINED_ROUNDS)
+            ratios["the tuned figure"].append(ours_us / tuned_us)
+            ratios["the bare plan"].append(ours_us / bare_us)
+    for name, found in ratios.items():
+        print(f"kernel time over {name}: mean {statistics.mean(found):.3f};", *(f"{ratio:.3f}" for ratio in found))
 
 
 def choice(timer: Timer, library: tuner.Library, best: tuner.Library, sizes: Sequence[Shape]) -> None:
@@ -144,7 +166,9 @@ def choice(timer: Timer, library: tuner.Library, best: tuner.Library, sizes: Seq
         copies = timer.tensors(shape)
         picked, own = (one.explain(*copies[0][:2], out=copies[0][2]) for one in (library, best))
         if own.time_us and picked.match != "exact":
-            picked_us, own_us = alternately([timer.sampler(one, copies, own.time_us) for one in (library, best)])
+            picked_us, own_us = alternately(
+                [timer.sampler(matmuls(one, copies), own.time_us) for one in (library, best)]
+            )
             shares.append(min(1, own_us / picked_us))
             names = " ".join(one.solution[one.solution.index("_MT") + 1 :] for one in (picked, own))
             print(f"  {shape}: {picked_us:.1f} us, tuned {own_us:.1f} us, {own_us / picked_us:.3f} {names}")
@@ -161,8 +185,9 @@ def main() -> None:
     results = tune(grid, options.out / "grid", options.seconds[0], timer.rotating_mb)
     library = tuner.Library.load(results.out)
     print(results.campaign.device)
-    host_time(timer, library, results, grid[0])
-    kernel_time(timer, library, grid)
+    plans = Bare(results)
+    host_time(timer, library, plans, grid[0])
+    kernel_time(timer, library, plans, grid)
     best = tuner.Library.load(tune(between, options.out / "between", options.seconds[1], timer.rotating_mb).out)
     choice(timer, library, best, between)
 

@@ -43,7 +43,7 @@ def campaign(times, depths=(32, 64), kind=NT, target="gfx942", device="MI300X", 
 class _Store:
     campaign: CampaignResult
 
-    def read(self):
+    def read(self, finals):
         return self.campaign
 
     def binary(self, spec):

@@ -56,6 +56,15 @@ def test_repeats_and_flushes_are_rows_unless_they_are_merged(tmp_path, merged, i
     assert "".join(line[0] for line in lines(tmp_path)[1:]) == indices
 
 
+@pytest.mark.parametrize(("final_us", "scores"), [(12.5, "1677.72, 1525.2"), (8.0, "2621.44, 1906.5")])
+def test_a_slower_final_does_not_make_a_loser_look_best(tmp_path, final_us, scores):
+    made = campaign({SMALL: [10.0, 11.0]})
+    result = made.groups[0].problems[0]
+    result = replace(result, standing=replace(result.standing, finals={0: replace(result.best, time_us=final_us)}))
+    export(tmp_path, replace(made, groups=(replace(made.groups[0], problems=(result,)),)))
+    assert lines(tmp_path)[1].endswith(scores)
+
+
 def test_without_a_batch_there_is_no_size_l(tmp_path):
     export(tmp_path, campaign({SMALL: [10.0, 20.0]}, kind=replace(NT, batched=False)))
     assert lines(tmp_path)[0].startswith("GFlops, SizeI, SizeJ, SizeK, LDD")

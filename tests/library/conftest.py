@@ -33,6 +33,7 @@ BenchmarkProblems:
        Activation: true, ActivationType: hipblaslt_all}
     - ForkParameters: [MatrixInstruction: [[16, 16, 32, 1, 1, 1, 1, 1, 1]], DepthU: [32]]
       BenchmarkFinalParameters: [ProblemSizes: [Exact: [16, 24, 1, 32]]]
+LibraryClient:
 """
 
 # Each size has one candidate, so that each way of launching is a winner: TMA, Stream-K with flags, split-K.

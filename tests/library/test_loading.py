@@ -3,7 +3,6 @@ import json
 import shutil
 import subprocess
 import sys
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +10,7 @@ import pytest
 
 import tuner
 from tuner import Library, TunerError
-from tuner.campaign.library_client import rerun_library
 from tuner.cli.app import run_command
-from tuner.codegen.builder import Builder
-from tuner.devices.discovery import choose_target
-from tuner.model.settings import Settings
 
 A, B = (
     np.arange(40 * 64, dtype=np.float32).reshape(40, 64) % 7,
@@ -103,10 +98,8 @@ def test_a_closed_library_says_so(run_folder):
         library.matmul(A, B)
 
 
-def test_library_client_reruns_each_tuned_size_through_the_library(copied):
-    with closing(Builder(choose_target("cpu").target)) as builder:
-        assert rerun_library(copied, builder, Settings(), 0, print)
-    with (copied / "4_LibraryClient/rerun.csv").open() as file:
+def test_library_client_reruns_each_tuned_size_through_the_library(run_folder):
+    with (run_folder("cpu") / "4_LibraryClient/rerun.csv").open() as file:
         rows = list(csv.DictReader(file))
     assert [(row["match"], row["status"]) for row in rows] == [("exact", "ok")] * 6
     assert all(float(row["time_us"]) > 0 for row in rows)

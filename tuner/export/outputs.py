@@ -7,6 +7,7 @@ from tuner.codegen.render import render
 from tuner.export.folder import CLIENT, DATA, LOGIC, PROBLEMS, WINNERS, fill_folder
 from tuner.export.logic import logics_of
 from tuner.export.package import main_loop, package_of
+from tuner.export.rounds import as_measured, levelled
 from tuner.export.scores import GroupScores
 from tuner.export.solutions import SolutionWriter, solutions_head, solutions_text
 from tuner.export.winners import winners_csv
@@ -35,7 +36,8 @@ def _group_files(scores: GroupScores) -> dict[str, str]:
 
 
 def write_outputs(folder: Path, store: Store) -> CampaignResult:
-    campaign, binary = store.read(), cache(store.binary)
+    screened, binary = store.read(finals=False), cache(store.binary)
+    campaign = levelled(screened)
     outputs, groups = campaign.settings.outputs, [GroupScores(campaign, group) for group in campaign.groups]
     files: dict[str, str | bytes] = {WINNERS: winners_csv(campaign)}
     for scores in groups:
@@ -47,4 +49,4 @@ def write_outputs(folder: Path, store: Store) -> CampaignResult:
     fill_folder(folder, files)
     for name in (PROBLEMS, DATA, LOGIC, CLIENT):
         (folder / name).mkdir(exist_ok=True)
-    return campaign
+    return as_measured(screened)

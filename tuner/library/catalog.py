@@ -124,10 +124,8 @@ class Catalog:
         """For each option, the log of measured over estimated time at a tuned problem, relative to the others'."""
         if id(tuned) not in self._errors:
             slowest_first = sorted(tuned.times_us.items(), key=lambda item: -item[1])
-            errors = {  # the final outranks the screening, whose clocks may have been others
-                shelf.solutions[n]: math.log(
-                    max(time_us, tuned.time_us) / self._estimate(shelf.solutions[n], tuned.problem)
-                )
+            errors = {
+                shelf.solutions[n]: math.log(time_us / self._estimate(shelf.solutions[n], tuned.problem))
                 for n, time_us in slowest_first
             }
             by_kernel, usual = {candidate.spec: error for candidate, error in errors.items()}, median(errors.values())

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from tuner.export.rounds import levelled
 from tuner.files import write_atomically
 from tuner.store.database import Store
 
@@ -18,7 +19,7 @@ def command(
     from tuner.export.report.page import report_page  # Matplotlib is too slow an import for `tuner --help`
 
     with closing(Store(out)) as store:
-        campaign = store.read()
+        campaign = levelled(store.read(finals=False))
     file = file or out / "report.html"
     write_atomically(file, report_page(campaign))
     print(file)

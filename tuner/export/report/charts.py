@@ -65,10 +65,11 @@ def roofline(results: Numbered, target: Target) -> str:
     axes.plot(*np.transpose(ours)[:2], "o", markersize=5, color=OURS, label="winner")
     labelled: list[tuple[float, float]] = []
     for x, y, number in ours if len(ours) <= _MOST_LABELS else ():
-        if all(max(abs(np.log(x / a)), abs(np.log(y / b))) > 0.2 for a, b in labelled):
+        if all(max(abs(np.log(x / a)) / 0.7, abs(np.log(y / b)) / 0.3) > 1 for a, b in labelled):
             axes.annotate(str(number), (x, y), (5, -3), textcoords="offset points", fontsize=8, color=OURS)
             labelled.append((x, y))
     axes.set(xscale="log", yscale="log", xlim=(xs[0], xs[-1]))
+    axes.set_ylim(top=1.5 * axes.get_ylim()[1])
     for axis in (axes.xaxis, axes.yaxis):
         axis.set(major_formatter=EngFormatter(), minor_formatter=NullFormatter())
     return _svg(axes, "roofline")

@@ -1,7 +1,6 @@
 """The report's page. Everything but the charts is escaped."""
 
 from collections import Counter
-from itertools import count
 from statistics import geometric_mean
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -20,21 +19,16 @@ _MOST_SPREAD_CHARTS = 9
 
 def report_page(campaign: CampaignResult) -> str:
     results = list(enumerate((result for group in campaign.groups for result in group.problems), 1))
-    rows, numbers = iter(winner_rows(campaign)), count(1)
-    groups = [
-        {
-            "group": group,
-            "rows": [next(rows) | {"number": next(numbers), "result": result} for result in group.problems],
-            "parameters": parameter_scores(group),
-            "failures": failures(group),
-        }
-        for group in campaign.groups
+    rows = [
+        row | {"number": number, "result": result}
+        for row, (number, result) in zip(winner_rows(campaign), results, strict=True)
     ]
+    groups = [{"group": g, "parameters": parameter_scores(g), "failures": failures(g)} for g in campaign.groups]
     timed = [(number, result) for number, result in results if shares(result)]
     each = ceil_div(len(timed), ceil_div(len(timed), charts.MOST_SPREADS)) if timed else 1
     pages = [timed[start : start + each] for start in range(0, len(timed), each)]
     baselines = [result.standing.baseline for _, result in results if result.standing.baseline]
-    ratios = [ratio for row in winner_rows(campaign) if isinstance(ratio := row["ratio"], float)]
+    ratios = [ratio for row in rows if isinstance(ratio := row["ratio"], float)]
     statuses = Counter(found.status for _, result in results for found in result.measurements.values())
     environment = Environment(
         loader=FileSystemLoader(shipped("templates") / "report"),
@@ -46,6 +40,7 @@ def report_page(campaign: CampaignResult) -> str:
     return environment.get_template("report.html.j2").render(
         campaign=campaign,
         version=tuner.__version__,
+        rows=rows,
         groups=groups,
         problems=len(results),
         won=sum(result.best is not None for _, result in results),
