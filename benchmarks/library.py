@@ -132,7 +132,7 @@ def host_time(timer: Timer, library: tuner.Library, plans: Bare, shape: Shape) -
     copies = timer.tensors(shape)
     bare = partial(plans.bind(shape, copies[0]), 0)
     rotated = [copies[call % len(copies)] for call in range(_HOST_CALLS)]
-    ways = {
+    ways: dict[str, Sequence[Callable[[], object]]] = {
         "bare launch": [bare] * _HOST_CALLS,
         "matmul(a, b)": [partial(library.matmul, x, w) for x, w, _ in rotated],
         "matmul(a, b, out=)": matmuls(library, rotated),
