@@ -91,6 +91,7 @@ CASES = {
     "split_k_in_kernel": case(
         "gfx942", BF16, matrix(), GlobalSplitU=3, GlobalSplitUAlgorithm="MultipleBufferSingleKernel"
     ),
+    "split_k_atomics": case("gfx90a", BF16, matrix(), GlobalSplitU=3, GlobalSplitUAlgorithm="SingleBuffer"),
     "stream_k": case("gfx942", BF16, matrix(), StreamK=1),
     "stream_k_last_wave": case("gfx942", BF16, matrix(), replace(RAGGED, batch=3), units=5, StreamK=2),
     "stream_k_whole_first": case("gfx942", BF16, matrix(), replace(RAGGED, batch=3), units=5, StreamK=3),
@@ -104,6 +105,9 @@ CASES = {
     "f64": case("gfx90a", kind_of(T.F64, trans="TT"), matrix(k=4), DepthU=16, **DIRECT),
     "f32_plain": case("gfx1100", kind_of(T.F32), plain((8, 4)), DepthU=16, PrefetchGlobalRead=2),
     "complex": case("gfx942", kind_of(T.C32, trans="TT", of_b={"conjugate": True}), plain((2, 3)), ODD, DepthU=8),
+    "complex_matrix": case(
+        "gfx942", kind_of(T.C64, of_a={"conjugate": True}), matrix((1, 2), k=4), DepthU=16, StreamK=1, SourceSwap=True
+    ),
     "int8x4_plain": case("gfx942", kind_of(T.I8X4, trans="NN"), plain(group=(8, 8, 2)), ODD, DepthU=8),
     "mxfp4": case("gfx950", kind_of(T.E2M1, of_a=MX, of_b=MX), matrix(k=128), DEEP, DepthU=256, **DIRECT),
     "mx_mixed": case("gfx950", kind_of(T.E3M2, T.E4M3, "NT", of_b=MX), matrix((1, 1), size=32, k=64), DEEP, DepthU=128),

@@ -13,6 +13,7 @@ F16, BF16, F32, F64, XF32, I8 = (DataType[name] for name in ("F16", "BF16", "F32
 # In the order of the format codes that gfx950's scaled instructions take.
 SCALED_TYPES = (DataType.E4M3, DataType.E5M2, DataType.E2M3, DataType.E3M2, DataType.E2M1)
 SCALED_BLOCK = 32
+_PARTS = {DataType.C32: F32, DataType.C64: F64}
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,12 @@ class Instruction:
         """How a scaled instruction is told its operands' types."""
         scaled = self.style == "scaled"
         return (SCALED_TYPES.index(self.a_type), SCALED_TYPES.index(self.b_type)) if scaled else (0, 0)
+
+    @property
+    def real(self) -> "Instruction":
+        """The instruction that is issued: a complex product is four real ones."""
+        part = _PARTS.get(self.a_type) if self.style != "fma" else None
+        return replace(self, a_type=part, b_type=part, accumulator=part) if part else self
 
     def shape(self, swapped: bool) -> tuple[int, int]:
         """The rows and columns of the GEMM's D that it covers. Swapped, its first operand is the GEMM's B."""
@@ -252,9 +259,17 @@ INSTRUCTION_SETS: dict[str, tuple[Instruction, ...]] = {
 
 
 @cache
+def usable_instructions(instruction_set: str) -> tuple[Instruction, ...]:
+    """The set's own, and its f32 and f64 ones once more as complex ones."""
+    rows = INSTRUCTION_SETS.get(instruction_set, ())
+    pairs = ((row, whole) for row in rows for whole, part in _PARTS.items() if row.a_type is part)
+    return (*rows, *(replace(row, a_type=whole, b_type=whole, accumulator=whole) for row, whole in pairs))
+
+
+@cache
 def instruction_named(instruction_set: str, name: str, a_type: DataType, b_type: DataType) -> Instruction:
     """Specs store these four, and not the layouts."""
     if name.startswith("fma "):
         return multiply_add(a_type, *map(int, name.removeprefix("fma ").split("x")))
-    rows = INSTRUCTION_SETS[instruction_set]
+    rows = usable_instructions(instruction_set)
     return next(row for row in rows if (row.name, row.a_type, row.b_type) == (name, a_type, b_type))

@@ -43,6 +43,7 @@ class Output:
     low_priority: bool = False
     non_temporal_c: bool = False
     non_temporal_d: bool = False
+    atomic: bool = False  # splits of K add into one slice, in any order
 
 
 @cache

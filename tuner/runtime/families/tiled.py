@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from tuner.model.integers import ceil_div
+from tuner.model.integers import ceil_div, round_up
 from tuner.model.launch import Geometry
+from tuner.model.specs.support import PARTIAL_ROWS, ReduceSpec
 from tuner.model.specs.tiled import TiledSpec
 from tuner.runtime.gemm_call import GemmCall
 from tuner.runtime.plan import FLAGS, Argument, Inapplicable, Pointer, Step, nested
@@ -45,11 +46,21 @@ def _shared(spec: TiledSpec, call: GemmCall) -> Step:
     return _step(spec, call, blocks, shared_tiles=shared, sharers=sharers, whole_first=int(launch.stream_k > 2))
 
 
+def _round_atomics(call: GemmCall) -> tuple[list[Step], list[Step]]:
+    """Before the splits add into one slice, it is cleared. After, a reduction of that one slice runs the epilogue."""
+    size, kernel = call.problem.size, ReduceSpec(call.spec.type)
+    elements = round_up(size.m, PARTIAL_ROWS) * size.n * size.batch
+    call.take_partials(room := call.spec.type.accumulator.bytes(elements))
+    finish = Step(kernel, call.flat(kernel, elements // PARTIAL_ROWS), call.arguments | {"splits": 1})
+    return [call.clear(call.arguments["partials"], room)], [finish]
+
+
 def steps(spec: TiledSpec, call: GemmCall) -> list[Step]:
     if spec.schedule == "shared":
         return [_shared(spec, call)]
-    reduction, blocks = call.reduction(), call.tiles * call.launch.splits
+    before, after = _round_atomics(call) if spec.output.atomic else ([], call.reduction())
+    blocks = call.tiles * call.launch.splits
     if call.limits.compute_units or call.problem.device_arguments:
         spec = replace(spec, schedule="looped")
         blocks = min(blocks, call.limits.compute_units or blocks)
-    return [_step(spec, call, blocks), *reduction]
+    return [*before, _step(spec, call, blocks), *after]

@@ -175,7 +175,7 @@ def _instructions(problem: Problem, target: Target) -> list[tuple[Instruction, b
     found: dict[tuple[int, int], tuple[Instruction, bool]] = {}
     for row, swapped in fitting_instructions(problem.type, target):
         best, _ = found.setdefault((row.m, row.n), (row, swapped))
-        if best.k < row.k and row.a_type.bits < 64:  # f64's first is as quick, and takes fewer registers
+        if best.k < row.k and row.real.a_type.bits < 64:  # f64's first is as quick, and takes fewer registers
             found[row.m, row.n] = (row, swapped)
     shortest = min(max(size.m for size in problem.sizes), max(size.n for size in problem.sizes))
     return [

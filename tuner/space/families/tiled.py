@@ -39,7 +39,7 @@ _LAUNCH = (
 )
 READS = frozenset((*_KERNEL, *_LAUNCH))
 _KERNEL_DEFAULTS, _LAUNCH_DEFAULTS = ([PARAMETERS[name].default for name in names] for names in (_KERNEL, _LAUNCH))
-_SINGLE_KERNEL = "MultipleBufferSingleKernel"
+_ATOMICS, _SLICES, _SINGLE_KERNEL = "SingleBuffer", "MultipleBuffer", "MultipleBufferSingleKernel"
 
 
 def reads_on(target: Target) -> frozenset[str]:
@@ -107,7 +107,8 @@ def _shape(tiling: Tiling, solution: Solution, kind: ProblemType, target: Target
     return shape_of(tiling, solution.flag("SourceSwap"), solution.integer("DepthU"), local_splits, kind, target)
 
 
-def _kernel(shape: Shape, solution: Solution, shared: bool, kind: ProblemType, target: Target) -> TiledSpec:
+def _kernel(shape: Shape, solution: Solution, summing: str, kind: ProblemType, target: Target) -> TiledSpec:
+    shared = summing == _SINGLE_KERNEL
     a, b, unroll = feeds_of(shape, (_wishes(solution, "A"), _wishes(solution, "B")), kind, target)
     spec = TiledSpec(
         kind, shape.tile_m, shape.tile_n, shape.depth, target.instruction_set, shape.instruction.name, target.wave,
@@ -121,8 +122,9 @@ def _kernel(shape: Shape, solution: Solution, shared: bool, kind: ProblemType, t
     output = replace(
         output_of(spec, solution, lds_limit),
         low_priority=solution.flag("StorePriorityOpt") and target.dialect == "hip",
-        non_temporal_c=kind.use_beta and _cache_policy(solution, "C") >= 4,
-        non_temporal_d=_cache_policy(solution, "D") >= 4,
+        non_temporal_c=summing != _ATOMICS and kind.use_beta and _cache_policy(solution, "C") >= 4,
+        non_temporal_d=summing != _ATOMICS and _cache_policy(solution, "D") >= 4,
+        atomic=summing == _ATOMICS,
     )
     spec = replace(spec, output=output)
     if spec.lds_bytes > lds_limit:
@@ -133,27 +135,27 @@ def _kernel(shape: Shape, solution: Solution, shared: bool, kind: ProblemType, t
     return replace(spec, lds_claim=claim) if claim else spec
 
 
-def _fitted_kernel(solution: Solution, shared: bool, kind: ProblemType, target: Target) -> TiledSpec:
+def _fitted_kernel(solution: Solution, summing: str, kind: ProblemType, target: Target) -> TiledSpec:
     """The kernel that the config names, or the nearest whose registers suffice."""
     check_problem_type(kind, TiledSpec.tag, target)
     tiling = tiling_of(solution)
     shape = _shape(tiling, solution, kind, target)
     try:
-        return _kernel(shape, solution, shared, kind, target)
+        return _kernel(shape, solution, summing, kind, target)
     except Rejected as rejection:
         for other in lighter_tilings(tiling, shape) if rejection.rule == register_overflow.__name__ else ():
             with suppress(Rejected):
-                return _kernel(_shape(other, solution, kind, target), solution, shared, kind, target)
+                return _kernel(_shape(other, solution, kind, target), solution, summing, kind, target)
         raise
 
 
 @lru_cache(maxsize=1 << 16)
 def _named_kernel(
-    values: tuple[Value, ...], shared: bool, kind: ProblemType, target: Target
+    values: tuple[Value, ...], summing: str, kind: ProblemType, target: Target
 ) -> tuple[TiledSpec, Mapping[str, Value]] | tuple[str, str]:
     """The spec and the parameters that give it, or a rule and its reason."""
     try:
-        spec = _fitted_kernel(Solution(dict(zip(_KERNEL, values, strict=True))), shared, kind, target)
+        spec = _fitted_kernel(Solution(dict(zip(_KERNEL, values, strict=True))), summing, kind, target)
     except Rejected as rejection:
         return rejection.rule, rejection.reason
     return spec, kernel_values(spec, target)
@@ -180,24 +182,24 @@ def _launch(
     )  # fmt: skip
     resolved |= {"GlobalSplitU": splits, "StreamK": stream_k, "WorkGroupMappingXCC": chiplets, "StaggerU": stagger}
     resolved["WorkGroupMappingXCCGroup"] = -1 if chiplets == 1 or span == units else span
-    resolved["GlobalSplitUAlgorithm"] = (
-        _SINGLE_KERNEL if _sums_in_kernel(solution, grouped) and splits > 1 else "MultipleBuffer"
-    )
+    resolved["GlobalSplitUAlgorithm"] = _summing(solution, grouped) if splits > 1 else _SLICES
     if stagger:
         spelled = next(b for b in (256, *(16 << i for i in range(8))) if max(1, b // tile_bytes) == stride)
         resolved |= {"StaggerUStride": spelled, "StaggerUMapping": mapping}
     return launch, resolved
 
 
-def _sums_in_kernel(solution: Solution, grouped: bool) -> bool:
-    single_kernel = solution["GlobalSplitUAlgorithm"] == _SINGLE_KERNEL and solution.integer("GlobalSplitU") > 1
-    return not grouped and (single_kernel or solution.integer("StreamK") > 0)
+def _summing(solution: Solution, grouped: bool) -> str:
+    """How parts of K are summed, as a `GlobalSplitUAlgorithm`. Stream-K sums in its kernel, and a group in slices."""
+    if not grouped and solution.integer("StreamK"):
+        return _SINGLE_KERNEL
+    return _SLICES if grouped or solution.integer("GlobalSplitU") < 2 else str(solution["GlobalSplitUAlgorithm"])
 
 
 def resolve(solution: Solution, kind: ProblemType, target: Target) -> Candidate:
     given = solution.values.get
     kernel = tuple(map(given, _KERNEL, _KERNEL_DEFAULTS))
-    found = _named_kernel(kernel, _sums_in_kernel(solution, kind.grouped), kind, target)
+    found = _named_kernel(kernel, _summing(solution, kind.grouped), kind, target)
     if isinstance(found[0], str):
         raise Rejected(*found)
     spec, named = found

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from tuner.model.dtypes import DataType
-from tuner.model.instructions import SCALED_BLOCK, Instruction, multiply_add
+from tuner.model.instructions import SCALED_BLOCK, Instruction, multiply_add, usable_instructions
 from tuner.model.integers import power_of_two_dividing, round_up
 from tuner.model.problem import Operand, ProblemType, Side
 from tuner.model.targets import Target
@@ -70,7 +70,8 @@ def _orientations(instruction: Instruction, kind: ProblemType) -> Iterator[bool]
 @lru_cache(maxsize=64)
 def fitting_instructions(kind: ProblemType, target: Target) -> list[tuple[Instruction, bool]]:
     """The target's instructions of the fastest kind that computes this type exactly, each with `swapped`."""
-    found = [(row, swapped) for row in target.instructions for swapped in _orientations(row, kind)]
+    rows = usable_instructions(target.instruction_set)
+    found = [(row, swapped) for row in rows for swapped in _orientations(row, kind)]
 
     def slowness(row: Instruction) -> tuple[bool, int, bool]:
         return not row.sparse, row.a_type.bits + row.b_type.bits, row.a_type is DataType.F32
