@@ -85,11 +85,12 @@ class Merge:
         return logic_text(merged, self.as_dict, as_json=suffix.lower() == ".json")
 
     def _logic_files(self, paths: Sequence[Path]) -> dict[str, str]:
-        """One file for each architecture and problem type, whatever the inputs are called."""
+        """One file for each architecture, LibraryType and problem type, whatever the inputs are called."""
         pools: dict[object, list[tuple[str, Logic]]] = defaultdict(list)
         for path in paths:
             logic = read_logic(path)
-            pools[logic.architecture, logic.compute_units, *logic.definition.values()].append((str(path), logic))
+            place = (logic.architecture, logic.compute_units, logic.library_type, *logic.definition.values())
+            pools[place].append((str(path), logic))
         files: dict[str, str] = {}
         for key in sorted(pools, key=repr):
             first = Path(min(Path(name).name for name, _ in pools[key]))

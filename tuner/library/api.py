@@ -172,9 +172,8 @@ class Library:
                 call = self._prepare(key, framework, self._request(framework, arrays, activation, out_dtype))
             if out is None:
                 out = arrays[OUT] = call.make_result()
-            if alignment := call.launch(arrays, scalars):
+            while alignment := call.launch(arrays, scalars):
                 call = self._calls.get((key, alignment)) or self._prepare(
                     (key, alignment), framework, self._request(framework, arrays, activation, out_dtype), alignment
                 )
-                call.launch(arrays, scalars)
         return out
