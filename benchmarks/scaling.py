@@ -15,13 +15,14 @@ from distributed import LocalCluster
 from tuner.campaign.api import tune
 from tuner.campaign.cluster import Cluster, ClusterFleet
 from tuner.campaign.loop import Rig
+from tuner.campaign.stations import FixedFleet, Request
 
 _MEASUREMENT_S = 0.02
 _FORKS = {"DepthU": range(8, 168, 8), "WorkGroupMapping": range(1, 11)}
 
 
 def _seconds(workers: int) -> float:
-    """Of the whole campaign, with the start of each worker's device process."""
+    """Of a whole campaign, on workers whose device processes are already running."""
     scripted = import_module("tests.campaign.scripted")
     config, choice = scripted.config_of(_FORKS, range(1, 17)), scripted.CHOICE
     make_bench = partial(scripted.ScriptedBench, scripted.Script(pause_s=_MEASUREMENT_S))
@@ -32,8 +33,11 @@ def _seconds(workers: int) -> float:
         closing(Cluster(dask.scheduler_address, print)) as cluster,
         closing(ClusterFleet(cluster, choice.model, lambda worker: choice.model, make_bench)) as fleet,
     ):
+        stations = fleet.arrivals()
+        for station in stations:
+            station.call([Request("describe", (), 60)])
         builder, started = scripted.ScriptedBuilder(Path(folder, "cache")), time.perf_counter()
-        rig = nullcontext(Rig(builder, fleet, choice.model))
+        rig = nullcontext(Rig(builder, FixedFleet(stations), choice.model))
         campaign = tune(config, choice, Path(folder), builder=builder, open_rig=lambda _: rig, outputs=False).campaign
         seconds, count = time.perf_counter() - started, sum(len(p.measurements) for p in campaign.groups[0].problems)
     print(f"simulated, {workers} workers: {count} measurements in {seconds:.1f} s")

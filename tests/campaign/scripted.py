@@ -122,11 +122,13 @@ class ScriptedBench:
 class InlineStation:
     """A bench in this process, for scripts that neither crash nor hang."""
 
+    largest_bundle = 1
+
     def __init__(self, name, make_bench):
         self.name, self.bench = name, make_bench()
 
-    def call(self, method, arguments, timeout_s):
-        return getattr(self.bench, method)(*arguments)
+    def call(self, requests):
+        return [getattr(self.bench, method)(*arguments) for method, arguments, _ in requests]
 
     def close(self):
         pass

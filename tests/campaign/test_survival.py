@@ -157,7 +157,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_measurements(dask, tmp_pat
     config, log = config_of(GRID), tmp_path / "log"
 
     def assassin():
-        wait_for(lambda: len({line[3] for line in logged(log)}) == 2)
+        wait_for(lambda: len(logged(log)) > 10)
         psutil.Process(logged(log)[-1][3]).parent().kill()
 
     threading.Thread(target=assassin).start()

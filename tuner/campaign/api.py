@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 
 from tuner.campaign.build import build
 from tuner.campaign.cluster import Cluster, cluster_rig
-from tuner.campaign.library_client import rerun_library
 from tuner.campaign.locks import own_folder
 from tuner.campaign.loop import Campaign, Observer, Rig
 from tuner.campaign.rigs import bench_maker, local_rig
@@ -155,5 +154,7 @@ def run(
     if scheduler:
         note("LibraryClient is skipped, since the devices are on a cluster")
         return results
+    from tuner.campaign.library_client import rerun_library  # slow to import, and seldom wanted
+
     with closing(_builder(records, choice, folder, None)) as builder:
         return replace(results, library_passed=rerun_library(folder, builder, records.settings, devices[0], note))

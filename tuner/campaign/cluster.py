@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib.util
+import pickle
 import threading
 import time
 import uuid
@@ -11,8 +12,7 @@ from typing import Any
 
 import tuner
 from tuner.campaign.loop import Rig
-from tuner.campaign.stations import LocalStation, Station, StationGone
-from tuner.campaign.worker import WorkerLost
+from tuner.campaign.stations import LocalStation, Request, Station, StationGone
 from tuner.codegen.builder import Builder
 from tuner.devices.discovery import Choice, choose_target
 from tuner.model.errors import ToolError, TunerError
@@ -30,10 +30,10 @@ class _Hosted:
     def __init__(self, station: LocalStation) -> None:
         self.station, self._timer = station, threading.Timer(0, station.rest)
 
-    def call(self, method: str, arguments: Sequence[object], timeout_s: float) -> Any:
+    def call(self, requests: bytes) -> bytes:
         self._timer.cancel()
         try:
-            return self.station.call(method, arguments, timeout_s)
+            return pickle.dumps(self.station.call(pickle.loads(requests)))
         finally:
             self._timer = threading.Timer(_IDLE_S, self.station.rest)
             self._timer.daemon = True
@@ -49,7 +49,7 @@ async def _aside(function: Callable[..., object], *arguments: object) -> tuple[o
     """Off the worker's event loop. Our own errors are returned, so that any that Dask raises mean a lost worker."""
     try:
         return await asyncio.to_thread(function, *arguments), None
-    except (TunerError, WorkerLost) as error:
+    except TunerError as error:
         return None, error
 
 
@@ -62,8 +62,8 @@ async def _open(token: str, name: str, make_bench: Callable[[], object], dask_wo
     return None, None
 
 
-async def _call(token: str, request: tuple[str, Sequence[object], float], dask_worker: Any) -> object:
-    return await _aside(_hosted(dask_worker)[token].call, *request)
+async def _call(token: str, requests: bytes, dask_worker: Any) -> object:
+    return await _aside(_hosted(dask_worker)[token].call, requests)
 
 
 async def _close(token: str, dask_worker: Any) -> None:
@@ -129,15 +129,18 @@ class Cluster:
 
 
 class _RemoteStation:
+    largest_bundle = 16
+
     def __init__(self, cluster: Cluster, worker: str, token: str) -> None:
         self.name, self._cluster, self._token = worker, cluster, token
         self.gone = False
 
-    def call(self, method: str, arguments: Sequence[object], timeout_s: float) -> Any:
+    def call(self, requests: Sequence[Request]) -> Sequence[Any]:
+        """Pickled here, because Dask would look through every record for arrays."""
         if self.gone:
             raise StationGone("it was lost earlier")
         try:
-            return self._cluster.run(self.name, _call, self._token, (method, arguments, timeout_s))
+            return list(pickle.loads(self._cluster.run(self.name, _call, self._token, pickle.dumps(requests))))
         except StationGone:
             self.gone = True
             raise

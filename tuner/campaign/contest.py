@@ -12,6 +12,7 @@ from tuner.campaign.dispatch import Job
 from tuner.campaign.field import Field, widened
 from tuner.campaign.grounds import Grounds
 from tuner.campaign.search import Course
+from tuner.campaign.stations import Request
 from tuner.campaign.worker import WorkerLost
 from tuner.model.measurement import Measurement, Status
 from tuner.model.solution import Solution
@@ -161,7 +162,9 @@ class Contest:
         trial = self.ready.popleft()
         self._at_stations += 1
         entrant = self.grounds.entrant(self.field.candidates[trial.row], trial.plan)
-        return Job("measure", (self.event, entrant, self._best_us), self.timeout_s, partial(self._answered, trial))
+        return Job(
+            Request("measure", (self.event, entrant, self._best_us), self.timeout_s), partial(self._answered, trial)
+        )
 
     def _answered(self, trial: _Trial, answer: Measurement | NoRoom | WorkerLost) -> None:
         self._at_stations -= 1

@@ -9,6 +9,7 @@ from tuner.campaign.bench import Finals
 from tuner.campaign.contest import Contest
 from tuner.campaign.dispatch import Job
 from tuner.campaign.judging import finalists, renumbered, standing_of, to_retake
+from tuner.campaign.stations import Request
 from tuner.campaign.worker import WorkerLost
 from tuner.model.candidate import Candidate
 from tuner.model.canonical import digest
@@ -72,7 +73,7 @@ class Decider:
         with_baseline = self._grounds.search.baseline and not self._baseline_failure
         timeout_s = contest.timeout_s * (len(rows) + 16 * with_baseline)
         arguments = (contest.event, entrants, with_baseline, self._share)
-        self._finals = Job("finals", arguments, timeout_s, partial(self._decided, rows))
+        self._finals = Job(Request("finals", arguments, timeout_s), partial(self._decided, rows))
 
     def _decided(self, rows: Sequence[int], answer: Finals | WorkerLost) -> None:
         screened = {row: self.contest.passed[row] for row in rows}

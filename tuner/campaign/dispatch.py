@@ -10,20 +10,17 @@ from functools import partial
 from typing import Any, Protocol
 
 from tuner.campaign.events import Events
-from tuner.campaign.stations import Fleet, Station, StationGone
+from tuner.campaign.stations import Fleet, Request, Station, StationGone
 from tuner.campaign.worker import WorkerLost
 from tuner.model.measurement import Status
 
 _MOST_STATIONS_LOST = 3  # on one job, before it is the job that is blamed
+_BUNDLE_S = 0.3  # quick jobs travel to a distant station in bundles that last about this long
 
 
 @dataclass
 class Job:
-    """A call of a bench's method."""
-
-    method: str
-    arguments: Sequence[object]
-    timeout_s: float
+    request: Request
     then: Callable[[Any], None]  # gets the answer, or the WorkerLost
     stations_lost: int = 0
 
@@ -36,18 +33,23 @@ class Source(Protocol):
 class _Post:
     station: Station
     thread: ThreadPoolExecutor = field(default_factory=partial(ThreadPoolExecutor, 1, "station"))
-    jobs: int = 0
+    bundles: int = 0  # that it holds
+    bundle_size: int = 1
     last: Source | None = None
     since: float = 0.0  # when it turned to that
+
+
+def _timed_call(station: Station, jobs: Sequence[Job]) -> tuple[Sequence[Any], float]:
+    started = time.monotonic()
+    return station.call([job.request for job in jobs]), time.monotonic() - started
 
 
 class Dispatcher:
     def __init__(
         self, fleet: Fleet, events: Events, depth: int, note: Callable[[str], None], turn_s: float = math.inf
     ) -> None:
-        """A station holds up to `depth` jobs, and stays with one source for `turn_s` while others wait."""
-        self._turn_s = turn_s
-        self._fleet, self._events, self._depth, self._note = fleet, events, depth, note
+        """A station holds up to `depth` bundles, and stays with one source for `turn_s` while others wait."""
+        self._fleet, self._events, self._depth, self._note, self._turn_s = fleet, events, depth, note, turn_s
         self._posts: list[_Post] = []
         self._again = deque[Job]()
 
@@ -55,26 +57,19 @@ class Dispatcher:
     def stations(self) -> int:
         return len(self._posts)
 
-    @property
-    def capacity(self) -> int:
-        return self._depth * max(self.stations, 1)
+    def capacity(self, bundled: bool) -> int:
+        """The jobs that all stations can hold, in full bundles or one by one."""
+        return self._depth * max(sum(post.bundle_size if bundled else 1 for post in self._posts), 1)
 
     @property
     def busy(self) -> bool:
-        return any(post.jobs for post in self._posts)
-
-    @property
-    def owes(self) -> bool:
-        """A lost station's job is waiting for another."""
-        return bool(self._again)
+        return bool(self._again) or any(post.bundles for post in self._posts)
 
     def admit(self) -> None:
         self._posts += map(_Post, self._fleet.arrivals())
 
     def _job_for(self, post: _Post, sources: Sequence[Source]) -> Job | None:
         """From the problem whose tensors the station already holds, else from one that no other station has."""
-        if self._again:
-            return self._again.popleft()
         served, now = [other.last for other in self._posts], time.monotonic()
         if post.last in sources and now > post.since + self._turn_s:
             following = sources.index(post.last) + 1
@@ -87,31 +82,48 @@ class Dispatcher:
                 return job
         return None
 
-    def dispatch(self, sources: Sequence[Source]) -> None:
+    def _bundle_for(self, post: _Post, sources: Sequence[Source]) -> list[Job]:
+        if self._again:
+            return [self._again.popleft()]  # alone, so that one that ends stations takes no other with it
+        jobs: list[Job] = []
+        while len(jobs) < post.bundle_size and (job := self._job_for(post, sources)):
+            jobs.append(job)
+        return jobs
+
+    def dispatch(self, sources: Sequence[Source], more_coming: bool = False) -> None:
+        """While `more_coming`, a busy station's next bundle is left to fill."""
         for level in range(self._depth):
             for post in self._posts:
-                if post.jobs == level and (job := self._job_for(post, sources)):
-                    post.jobs += 1
-                    call = partial(post.station.call, job.method, job.arguments, job.timeout_s)
-                    self._events.submit(post.thread, call, partial(self._finished, post, job))
+                filling = more_coming and level and post.bundle_size > 1
+                if post.bundles == level and not filling and (jobs := self._bundle_for(post, sources)):
+                    post.bundles += 1
+                    call = partial(_timed_call, post.station, jobs)
+                    self._events.submit(post.thread, call, partial(self._finished, post, jobs))
 
-    def _finished(self, post: _Post, job: Job, future: Future[Any]) -> None:
-        post.jobs -= 1
+    def _finished(self, post: _Post, jobs: Sequence[Job], future: Future[tuple[Sequence[Any], float]]) -> None:
+        post.bundles -= 1
         try:
-            answer = future.result()
-        except WorkerLost as lost:
-            answer = lost
+            answers, seconds = future.result()
         except StationGone as gone:
-            if post in self._posts:
-                self._posts.remove(post)
-                post.thread.shutdown(wait=False)
-                self._note(f"{post.station.name} is gone ({gone}); the others take its work")
-            job.stations_lost += 1
+            self._retire(post, jobs, gone)
+            return
+        fitting = int(_BUNDLE_S * len(jobs) / max(seconds, 1e-6))
+        post.bundle_size = max(1, min(fitting, post.station.largest_bundle))
+        for job, answer in zip(jobs, answers, strict=True):
+            job.then(answer)
+
+    def _retire(self, post: _Post, jobs: Sequence[Job], gone: StationGone) -> None:
+        first_news = post in self._posts
+        if first_news:
+            self._posts.remove(post)
+            post.thread.shutdown(wait=False)
+            self._note(f"{post.station.name} is gone ({gone}); the others take its work")
+        for job in jobs:
+            job.stations_lost += first_news
             if job.stations_lost < _MOST_STATIONS_LOST:
                 self._again.append(job)
-                return
-            answer = WorkerLost(Status.CRASHED, f"{job.stations_lost} workers were lost while running it", killed=True)
-        job.then(answer)
+            else:
+                job.then(WorkerLost(Status.CRASHED, f"{job.stations_lost} workers were lost on it", killed=True))
 
     def close(self) -> None:
         for post in self._posts:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from tuner.campaign.bench import Event
 from tuner.campaign.dispatch import Job
 from tuner.campaign.grounds import Grounds
+from tuner.campaign.stations import Request
 from tuner.model.candidate import Candidate
 from tuner.model.config import Group
 from tuner.model.measurement import Measurement, Status
@@ -62,7 +63,7 @@ def choose_fallback(
                 answers.append(Measurement(Status.NOT_BUILT, message=str(failure)))
             else:
                 arguments = (Event(problem), grounds.entrant(candidate, plan), None)
-                run(Job("measure", arguments, grounds.timeout_s(problem), answers.append))
+                run(Job(Request("measure", arguments, grounds.timeout_s(problem)), answers.append))
             found = answers[0]
             found = found if isinstance(found, Measurement) else Measurement(Status.CRASHED, message=str(found))
             if found.status is not Status.OK:

@@ -55,7 +55,7 @@ def finalists(timed: Mapping[int, Measurement], kernels: Sequence[int], quiet: Q
     measured, hoped = _times(timed, quiet)
     best = min(measured.values())
     room = max(_FINALISTS.start, min(_FINALISTS.stop, int(share * _FINAL_ROUND_US / best)))
-    by_time, by_hope = sorted(timed, key=measured.__getitem__), sorted(timed, key=hoped.__getitem__)
+    by_time, by_hope = (sorted(sorted(timed), key=times.__getitem__) for times in (measured, hoped))
     ranked, entered = list[int](), Counter[int]()
     for row in dict.fromkeys(row for pair in zip(by_time, by_hope, strict=True) for row in pair):
         entered[kernels[row]] += 1

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tuner.campaign.bench import Entrant, Event
 from tuner.campaign.rigs import bench_maker
-from tuner.campaign.stations import LocalStation, Station
+from tuner.campaign.stations import LocalStation, Request, Station
 from tuner.campaign.worker import WorkerLost
 from tuner.codegen.builder import Builder
 from tuner.export.cells import csv_text
@@ -27,10 +27,9 @@ def _rerun(station: Station, package: Package, pick: Pick | None, tuned: Tuned) 
         return Measurement(Status.NOT_BUILT, message="the library has no kernel for it")
     binaries = {spec: package.binary(kernel) for spec, kernel in pick.kernels.items()}
     arguments = (Event(tuned.problem), Entrant(pick.plan, binaries, pick.candidate.spec.short_sum), None)
-    try:
-        found = station.call("measure", arguments, _TIMEOUT_S + _LAUNCHES_ALLOWED * tuned.time_us / 1e6)
-    except WorkerLost as lost:
-        return Measurement(lost.status, message=str(lost))
+    (found,) = station.call([Request("measure", arguments, _TIMEOUT_S + _LAUNCHES_ALLOWED * tuned.time_us / 1e6)])
+    if isinstance(found, WorkerLost):
+        return Measurement(found.status, message=str(found))
     return found if isinstance(found, Measurement) else Measurement(Status.SKIPPED, message=found.message)
 
 

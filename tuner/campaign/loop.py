@@ -111,7 +111,7 @@ class Campaign:
             self._keep_time()
             steps = [self._open_next(), self._ask(), *(decider.advance() for decider in self._open), self._collect()]
             if not (self._rig.shares_cores and (self._forge.busy or any(steps))):
-                self._dispatcher.dispatch(self._open)
+                self._dispatcher.dispatch(self._open, more_coming=any(steps))
             self._show_progress()
             self._events.wait(0 if any(steps) else _TICK_S)
         return True
@@ -171,7 +171,7 @@ class Campaign:
         """How many new kernels a problem may have on their way."""
         jobs = self._forge.builder.jobs
         if contest.course.learns:
-            return max(2, min(jobs + self._dispatcher.capacity, (contest.quota or 3 * _BACKLOG) // 3))
+            return max(2, min(jobs + self._dispatcher.capacity(bundled=False), (contest.quota or 3 * _BACKLOG) // 3))
         return jobs + (0 if self._rig.shares_cores and self._deadline < math.inf else _BACKLOG)
 
     def _ask(self) -> bool:
@@ -185,8 +185,8 @@ class Campaign:
             hungry = [contest for contest in contests if contest.out[True] < self._window(contest)]
             hungry.sort(key=lambda contest: contest.out[True])
             asked = self._forge.has_room and any(contest.ask(new_kernel=True) for contest in hungry)
-        capacity = self._dispatcher.capacity
         for contest in contests:
+            capacity = self._dispatcher.capacity(bundled=not contest.course.learns)
             if len(contest.ready) < capacity and contest.out[False] < capacity + (not turns):
                 asked |= contest.ask(new_kernel=False)
         if not (asked or turns) and self._forge.has_room and (kernels := next(self._ahead, None)):
@@ -226,7 +226,7 @@ class Campaign:
 
     def _run_job(self, job: Job) -> None:
         source = _OneJob(job)
-        while source.job or self._dispatcher.busy or self._dispatcher.owes:
+        while source.job or self._dispatcher.busy:
             self._dispatcher.admit()
             self._dispatcher.dispatch([source])
             self._events.wait(_TICK_S)

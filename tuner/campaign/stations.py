@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from tuner.campaign.locks import DeviceLock
 from tuner.campaign.worker import Worker, WorkerLost
@@ -16,12 +16,24 @@ class StationGone(Exception):
     """The station itself is lost, whatever it was running. Another can take over its request."""
 
 
+class Request(NamedTuple):
+    """A call of a bench's method."""
+
+    method: str
+    arguments: Sequence[object]
+    timeout_s: float
+
+
 class Station(Protocol):
     @property
     def name(self) -> str: ...
 
-    def call(self, method: str, arguments: Sequence[object], timeout_s: float) -> Any:
-        """A method of the bench. Raises WorkerLost where the request broke it, or StationGone."""
+    @property
+    def largest_bundle(self) -> int:
+        """Requests in one call: more than one only where the way there costs time."""
+
+    def call(self, requests: Sequence[Request]) -> Sequence[Any]:
+        """For each, the bench's answer, or the WorkerLost where the request broke it. Raises StationGone."""
 
     def close(self) -> None:
         """From any thread."""
@@ -35,6 +47,8 @@ class Fleet(Protocol):
 
 
 class LocalStation:
+    largest_bundle = 1
+
     def __init__(self, name: str, make_bench: Callable[[], object]) -> None:
         self.name = name
         self._worker = Worker(make_bench)
@@ -52,18 +66,20 @@ class LocalStation:
             self._info = info
         return self._info
 
-    def _attempt(self, method: str, arguments: Sequence[object], timeout_s: float) -> Any:
-        with DeviceLock(self.describe().identity, self._closed):
-            return self._worker.call(method, *arguments, timeout_s=timeout_s)
-
-    def call(self, method: str, arguments: Sequence[object], timeout_s: float) -> Any:
-        """A worker that someone killed says nothing about the candidate, which gets a second chance."""
+    def _attempt(self, request: Request) -> Any:
         try:
-            return self._attempt(method, arguments, timeout_s)
+            with DeviceLock(self.describe().identity, self._closed):
+                return self._worker.call(request.method, *request.arguments, timeout_s=request.timeout_s)
         except WorkerLost as lost:
-            if not lost.killed:
-                raise
-        return self._attempt(method, arguments, timeout_s)
+            return lost
+
+    def _answer(self, request: Request) -> Any:
+        """A worker that someone killed says nothing about the candidate, which gets a second chance."""
+        answer = self._attempt(request)
+        return self._attempt(request) if isinstance(answer, WorkerLost) and answer.killed else answer
+
+    def call(self, requests: Sequence[Request]) -> Sequence[Any]:
+        return [self._answer(request) for request in requests]
 
     def rest(self) -> None:
         """Frees the device until the next call."""
