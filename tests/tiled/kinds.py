@@ -67,7 +67,9 @@ ONE_BUFFER = {"1LDSBuffer": 1}
 CASES = {
     "registers": case("gfx942", BF16, matrix((4, 2)), PrefetchGlobalRead=2, SourceSwap=True, StaggerUStride=16),
     "no_prefetch": case("gfx1100", kind_of(T.F16, trans="NN"), matrix((3, 1)), PrefetchGlobalRead=0),
-    "one_buffer": case("gfx90a", kind_of(trans="NT"), matrix(size=32, k=8), PrefetchGlobalRead=2, **ONE_BUFFER),
+    "one_buffer": case(
+        "gfx90a", kind_of(trans="NT"), matrix(size=32, k=8), PrefetchGlobalRead=2, TransposeLDS=0, **ONE_BUFFER
+    ),
     "direct": case("gfx950", BF16, matrix((4, 4), k=32), **DIRECT),
     "direct_rows_contiguous": case("gfx942", kind_of(T.F16, trans="NT"), matrix(), **DIRECT, DepthU=32),
     "direct_one_buffer": case("gfx942", BF16, matrix(), DirectToLds=2, **ONE_BUFFER),

@@ -46,6 +46,7 @@ def starting(names, prefix):
 FP8 = kind_of(*FNUZ, **FUSED)
 LARGE_TILES = {
     "bf16_128": (BF16, matrix((4, 4), k=16), 64),
+    "bf16_128_nt": (kind_of(trans="NT"), matrix((2, 2), size=32, k=8), 64),
     "bf16_256": (BF16, matrix((8, 8), k=16), 32),
     "bf16_256_nt": (kind_of(trans="NT"), matrix((4, 4), size=32, k=8), 32),
     "fp8_128": (FP8, matrix((2, 2), size=32, k=16), 64),

@@ -101,7 +101,9 @@ def _kernel_variants(shape: Shape, problem: Problem, target: Target) -> Iterator
     several_tiles = shape.tiles(problem) > target.compute_units
     yield {"DeferStores": staged and several_tiles and shape.teams == 1 and steps > 8}
     for factor in (2, 4):  # a stage costs a fixed time, which a small tile must spread over more K
-        if factor * (m + n) <= (768 if packed_side(problem.type) else 512) and steps >= factor * max(2, shape.cluster[2], shape.splits):
+        if factor * (m + n) <= (768 if packed_side(problem.type) else 512) and steps >= factor * max(
+            2, shape.cluster[2], shape.splits
+        ):
             yield {"DepthU": factor * step}
     if m + n <= 144 and not several_tiles:
         yield {"BlocksPerUnit": 2}

@@ -123,7 +123,8 @@ class _Space:
         if not nvidia:
             yield through_registers | {"1LDSBuffer": 1}
         if crosswise and not self.plain and (not nvidia or self.instruction.a_type.bits != 16):
-            yield through_registers | {"TransposeLDS": 2}
+            for order in (2,) if nvidia else (1, 2):
+                yield through_registers | {"TransposeLDS": order}
         if 16 in self.target.direct_load_bytes:
             for ahead in (2, 5 if self.narrow else 3) if nvidia and not self.plain else (2,):
                 yield {"DirectToLds": 1, "PrefetchGlobalRead": ahead, "1LDSBuffer": -1}

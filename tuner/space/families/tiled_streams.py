@@ -152,9 +152,11 @@ class _Route:
             return True
         if self.to_vgpr or self.direct:
             return _runs_along_k(self.operand)
-        # Outer products read along the rows. Bytes are dear to transpose: once a block is cheaper than once a wave.
+        # Outer products read along the rows. Elements that share a register are dear to transpose, so a block does it
+        # once for all its waves, unless ldmatrix does it for nothing.
         instruction = self.shape.instruction
-        automatic = 0 if instruction.k == 1 else 2 if max(instruction.a_type.bits, instruction.b_type.bits) <= 8 else 1
+        dear = max(instruction.a_type.bits, instruction.b_type.bits) <= (8 if self.target.dialect == "cuda" else 16)
+        automatic = 0 if instruction.k == 1 else 2 if dear else 1
         return lds_order(automatic if self.wishes.lds_order < 0 else self.wishes.lds_order, _runs_along_k(self.operand))
 
 
