@@ -235,8 +235,9 @@ def _with_loads(stream: Stream, route: _Route, asked: int, longest: int) -> Stre
         return replace(stream, path="registers", width=width)
     if unit > 1:  # whole words in both directions
         return replace(stream, path="registers", width=unit, gang=unit)
+    # Whole words are written one by one: gathering them into vectors would only add moves.
     each = ceil_div(elements // width, threads)
-    gang = power_of_two_dividing(each | lines, max(1, 128 // stream.staged.bits))
+    gang = power_of_two_dividing(each | lines, 128 // stream.staged.bits if stream.staged.bits < 32 else 1)
     return replace(stream, path="registers", width=width, gang=gang)
 
 
