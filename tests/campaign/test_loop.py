@@ -120,6 +120,18 @@ def test_an_interrupted_run_has_outputs_and_resumes(tmp_path):
     assert len(run(tmp_path, config).measured) == 20 - len(first.measurements)
 
 
+@pytest.mark.parametrize("search", [Search(), Search("model")])
+def test_an_interrupted_run_keeps_the_winners_of_problems_that_it_did_not_reach(tmp_path, search):
+    earlier = run(tmp_path, config_of({"DepthU": DEPTHS}, (2, 3)), search)
+    with pytest.raises(KeyboardInterrupt):
+        faults = dict.fromkeys(DEPTHS, "interrupt")
+        run(tmp_path, config_of({"DepthU": DEPTHS}, (1, 2, 3)), search, faults=faults, rig={"shares_cores": True})
+    with closing(Store(tmp_path / "out")) as store:
+        new, *old = store.read().groups[0].problems
+    assert new.best is None and [result.best for result in old] == [result.best for result in earlier.problems]
+    assert not any(result.standing.partial for result in old)
+
+
 def test_a_config_that_only_validates_has_no_winner_and_succeeds(tmp_path):
     done = run(tmp_path, config_of({"DepthU": [32, 64]}, settings=Settings(timing=Timing(timed=False))))
     assert done.problems[0].best is None and done.campaign.succeeded

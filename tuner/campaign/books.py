@@ -11,6 +11,7 @@ from tuner.model.canonical import digest
 from tuner.model.config import Config
 from tuner.model.measurement import Measurement, Status
 from tuner.model.problem import Problem
+from tuner.model.solution import Solution
 from tuner.model.specs.base import KernelSpec
 from tuner.model.specs.timing import can_flush
 from tuner.store.database import Store
@@ -89,6 +90,9 @@ class Books:
             self.store.put_candidate((group, number := len(numbers)), candidate)
             numbers[candidate] = number
         return number
+
+    def tried(self, context: str) -> list[Solution]:
+        return [] if self._remeasure else self.store.solutions_tried(context)
 
     def recall(self, key: str) -> Measurement | None:
         found = None if self._remeasure else self.store.find(key)

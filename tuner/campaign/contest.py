@@ -94,20 +94,31 @@ class Contest:
         self._widen(near for point, count in points for near in grid.around(point, count, draws))
 
     def resume(self) -> None:
-        """A learning strategy would not retrace its steps, so it is given what the store has."""
-        books, kernels = self.grounds.books, set[object]()
-        earlier = books.store.solutions_tried(self.context)
-        if earlier and self._grid:
+        """Takes in all that the store has. A learning strategy needs that, as it would not retrace its steps."""
+        done = {self.field.candidates[row].solution for row in self._taken}
+        earlier = [solution for solution in self.grounds.books.tried(self.context) if solution not in done]
+        if not earlier:
+            return
+        if self._grid:
             self._widen(solution for solution in earlier if solution in self._grid)
-        rows = {candidate.solution: row for row, candidate in enumerate(self.field.candidates)} if earlier else {}
+        rows, kernels = {c.solution: row for row, c in enumerate(self.field.candidates)}, set[object]()
         for row in dict.fromkeys(rows[solution] for solution in earlier if solution in rows):
-            candidate = self.field.candidates[row]
-            key = books.key(self.context, candidate, self.grounds.plan(candidate, self.problem).kernels)
-            if found := books.recall(key):
-                kernels.add(candidate.spec)
+            if (trial := self._trial(row)) and (found := self.grounds.books.recall(trial.key)):
+                kernels.add(self.field.candidates[row].spec)
                 self._strategy.take(row)
-                self._enter(row, key, found, stored=True)
-        self.kernels_spent = len(kernels.difference(self.grounds.forge.built))
+                self._enter(row, trial.key, found, stored=True)
+        self.kernels_spent += len(kernels.difference(self.grounds.forge.built))
+
+    def _trial(self, row: int, new_kernel: bool = False) -> _Trial | None:
+        """None where the candidate does not take the problem, which is then its result."""
+        candidate, books = self.field.candidates[row], self.grounds.books
+        try:
+            plan = self.plan(row)
+        except Inapplicable as why:
+            self.message = f"no solution takes this problem; for example, {why}"
+            self._enter(row, books.key(self.context, candidate, ()), Measurement(Status.SKIPPED, message=str(why)))
+            return None
+        return _Trial(row, books.key(self.context, candidate, plan.kernels), plan, new_kernel)
 
     def _may_ask(self, new_kernel: bool) -> bool:
         spent = new_kernel and self.quota is not None and self.kernels_spent >= self.quota
@@ -124,18 +135,11 @@ class Contest:
             return False
         self.kernels_spent += new_kernel
         self._taken[row] = None
-        candidate, books = self.field.candidates[row], self.grounds.books
-        try:
-            plan = self.grounds.plan(candidate, self.problem)
-        except Inapplicable as why:
-            self.message = f"no solution takes this problem; for example, {why}"
-            self._enter(row, books.key(self.context, candidate, ()), Measurement(Status.SKIPPED, message=str(why)))
-            return True
-        trial = _Trial(row, books.key(self.context, candidate, plan.kernels), plan, new_kernel)
-        if found := books.recall(trial.key):
-            self._enter(row, trial.key, found, stored=True)
-        else:
-            self._start(trial)
+        if trial := self._trial(row, new_kernel):
+            if found := self.grounds.books.recall(trial.key):
+                self._enter(row, trial.key, found, stored=True)
+            else:
+                self._start(trial)
         return True
 
     def retake(self, row: int) -> None:
@@ -218,6 +222,10 @@ class Contest:
         if self.stopped:
             return not self._at_stations
         return not (any(self.out.values()) or self._may_ask(True) or self._may_ask(False))
+
+    @property
+    def tried_all(self) -> bool:
+        return sum(map(bool, self._taken.values())) == len(self.field.candidates)
 
     @property
     def progress(self) -> float:

@@ -44,6 +44,7 @@ class Decider:
         if not (self.contest.over or self.contest.stopped):
             self._cut_short = True
             self.contest.stop()
+            self.contest.resume()  # an earlier run may have come further
 
     def advance(self) -> bool:
         """Takes the next step, if the contest is ready for one."""
@@ -115,7 +116,14 @@ class Decider:
         return self.closed
 
     def abandon(self) -> None:
-        """Closes with what is known, and without the device."""
+        """Closes with what this run and earlier ones found, and without the device."""
+        if self.closed:
+            return
+        self.contest.resume()
+        # A listed search's stored outcome may be that of a smaller grid.
+        self._cut_short = not (self.contest.course.learns or self.contest.tried_all)
+        if self._close_as_before():
+            return
         timed = {row: found for row, found in self.contest.passed.items() if found.time_us}
         self._cut_short = True
         best = {row: timed[row] for row in self._finalists(timed)} if timed else {}

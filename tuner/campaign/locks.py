@@ -19,7 +19,10 @@ _POLL_S = 0.002
 
 @contextmanager
 def own_folder(folder: Path) -> Iterator[None]:
-    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot use {folder} as the run folder: {error.strerror}") from None
     lock = FileLock(folder / ".lock")
     try:
         lock.acquire(timeout=0)

@@ -18,6 +18,7 @@ from tuner.campaign.decider import Decider
 from tuner.campaign.dispatch import Dispatcher, Job
 from tuner.campaign.events import Events
 from tuner.campaign.fallback import choose_fallback, plain_candidates, takes_any_size
+from tuner.campaign.field import make_field
 from tuner.campaign.forge import Forge
 from tuner.campaign.grounds import Grounds
 from tuner.campaign.scout import Scout
@@ -121,13 +122,25 @@ class Campaign:
         out_of_time = now > self._deadline
         if out_of_time and (self._open or self._closed) and (left := len(self._waiting) + len(self._scout.places)):
             self._observer.note(f"the time limit came before {left} of {self._total} problems had their turn")
-            self._waiting.clear()
-            self._scout.places.clear()
+            self._skip_the_rest()
         counts = self._books.counts  # a run outlasts its limit for a first result, but not for ever
         has_result = counts[Status.OK] or counts.total() - counts[Status.SKIPPED] >= _HOPELESS_AFTER
         for decider in self._open:
             if (out_of_time and has_result) or (now > decider.deadline and decider.contest.passed):
                 decider.cut_short()
+
+    def _skip_the_rest(self) -> None:
+        """Problems that will have no turn keep what earlier runs found for them."""
+        grounds, places = self._grounds, (*self._scout.places, *self._waiting)
+        self._scout.places.clear()
+        self._waiting.clear()
+        for place in places:
+            course, problem = self._courses[place[0]], self._books.problem(place)
+            if self._books.tried(self._books.context(problem, self._books.flushes(place[0]))):
+                found = make_field(course, problem, grounds.target, grounds.settings)
+                decider = Decider(Contest(grounds, course, place, found, self._event))
+                decider.abandon()
+                self._remember(decider)
 
     @property
     def _at_once(self) -> int:
@@ -208,13 +221,16 @@ class Campaign:
             if not any(map(takes_any_size, course.survey.candidates)) and grounds.target.wgmma:
                 yield from ([plain.spec] for plain in list(plain_candidates(course.group.type, grounds.target))[:1])
 
+    def _remember(self, decider: Decider) -> None:
+        place = decider.contest.place
+        self._winners[place[0]] |= dict.fromkeys(decider.leaders[:2])
+        if general := next(filter(takes_any_size, decider.leaders), None):
+            self._general.setdefault(place[0], (general, place))
+
     def _collect(self) -> bool:
         closed = [decider for decider in self._open if decider.closed]
         for decider in closed:
-            place = decider.contest.place
-            self._winners[place[0]] |= dict.fromkeys(decider.leaders[:2])
-            if general := next(filter(takes_any_size, decider.leaders), None):
-                self._general.setdefault(place[0], (general, place))
+            self._remember(decider)
             self._open.remove(decider)
         self._closed += len(closed)
         return bool(closed)
@@ -242,9 +258,9 @@ class Campaign:
 
     def _abandon(self) -> None:
         for decider in self._open:
-            if not decider.closed:
-                decider.abandon()
+            decider.abandon()
         self._collect()
+        self._skip_the_rest()
         for index, (candidate, place) in self._general.items():
             self._books.keep(self._grounds.plan(candidate, self._books.problem(place)).kernels)
             self._books.name_fallback(index, candidate)

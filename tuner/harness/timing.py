@@ -18,6 +18,7 @@ from tuner.runtime.plan import Step
 SAMPLE_US = 500.0  # a batch is long enough that the timer's resolution and one launch's latency vanish in it
 _MOST_LAUNCHES = 128
 _SCREENING_COPIES = 32  # binding is the cost of timing a small problem, and each copy is bound apart
+_LEAST_US = 1e-3  # a plan with no steps takes no time, and times are divided by
 _LOSER_COPIES = 4
 _LAUNCH_US = 5.0  # that a launch may take longer alone than in a batch
 _SAMPLES = range(3, 10)
@@ -47,7 +48,7 @@ class Times:
 
     @property
     def spread(self) -> float | None:
-        if len(self.samples) < 2 or not self.median:
+        if len(self.samples) < 2:
             return None
         low, _, high = statistics.quantiles(self.samples, n=4, method="inclusive")
         return (high - low) / self.median
@@ -127,7 +128,7 @@ class Batch:
             total = (time.perf_counter() - started) * 1e6
         if self._idle:
             time.sleep(total * self._idle / 1e6)
-        return max(total - self._overhead_us, 0.0) / self.launches
+        return max(total - self._overhead_us, _LEAST_US) / self.launches
 
     def close(self) -> None:
         self._recording.close()
@@ -199,8 +200,6 @@ def levelled(field: Sequence[Times]) -> list[Times]:
 
     Each median becomes the typical round's level, times the sampler's typical ratio to the level of its own round.
     """
-    if not all(us > 0 for times in field for us in times.samples):
-        return list(field)
     levels = [statistics.geometric_mean(taken) for taken in zip(*(times.samples for times in field), strict=True)]
     ratios = (statistics.median(us / level for us, level in zip(t.samples, levels, strict=True)) for t in field)
     return [t.scaled(statistics.median(levels) * ratio / t.median) for t, ratio in zip(field, ratios, strict=True)]
