@@ -291,7 +291,9 @@ def _feed(route: _Route, unroll: int, natural: bool) -> Feed:
     matrices = natural and route.target.dialect == "cuda" and as_staged and staged.bits <= 32
     transposing = matrices and not route.k_fastest and staged.bits == 16
     widest = min(8, _floor_power_of_two(128 // staged.bits))
-    wanted = _floor_power_of_two(asked) if asked > 0 else 1 if transposing else widest
+    # mma.sync takes adjacent registers, so a read that serves several of them would need a move for each register.
+    alone = natural and route.target.dialect == "cuda" and not route.k_fastest and staged.bits >= 16
+    wanted = _floor_power_of_two(asked) if asked > 0 else 1 if alone else widest
     interleave = power_of_two_dividing(route.shape.wave_tiles(route.side), min(wanted, widest))
     fragment = _natural(route.layout) if natural else _adjacent(route.layout, unroll)
     fragment = replace(fragment, by_matrix=matrices and (route.k_fastest or (transposing and interleave == 1)))
