@@ -34,7 +34,7 @@ def changed(original, members=(), **fields):
     return replace(problem, type=kind, size=(*sizes, Size(*problem.size.mnbk))[0], members=sizes), solution
 
 
-GROUP = [(264, 16, 1, 200), (136, 0, 1, 64), (520, 300, 2, 136), (64, 77, 1, 67)]
+GROUP = [(264, 16, 1, 200), (136, 0, 1, 64), (520, 300, 2, 136), (56, 77, 1, 67)]
 MXFP4 = {"storage": T.E2M1, "multiplier": T.E2M1, "scale_block": 32}
 MANY_TILES = (2312, 2184, 1, 328)
 FP8 = {"a": T.E4M3, "b": T.E5M2, "size": (400, 296, 2, 656)}
@@ -69,6 +69,7 @@ KINDS = {
     "fp8_out": case((64, 1, 1, 1, 1), **FP8, dest=T.E4M3),
     "fp8_transposed": case((128, 1, 1, 2, 1), (400, 135, 2, 650), "NT", T.E4M3, T.E5M2, T.BF16),
     "fnuz": case((128, 1, 1, 2, 1), (400, 135, 2, 650), "TT", T.E4M3FNUZ, T.E5M2FNUZ, T.F32),
+    "fnuz_widened_late": case((64, 1, 1, 3, 1), FP8["size"], "TN", T.E4M3FNUZ, T.E5M2FNUZ, T.F32, WidenLate=True),
     "tf32": case((128, 1, 1, 2, 1), trans="NN", a=T.XF32),
     "grouped": changed(case((128, 1, 1, 2, 1), ClusterShape=(2, 1, 1), fused=Activation.RELU), GROUP),
     "grouped_split_k": changed(case((64, 1, 1, 1, 1), GlobalSplitU=2), GROUP[::2]),

@@ -8,6 +8,7 @@ from typing import Any
 from cuda.bindings import driver
 
 from tuner.devices.protocol import DeviceInfo
+from tuner.model.dtypes import DataType
 from tuner.model.errors import DeviceError, DeviceMemoryError, ToolError
 from tuner.model.launch import Binary, Geometry, TensorMap
 from tuner.model.targets import TARGETS, Target
@@ -206,7 +207,8 @@ class CudaDevice:
         call(driver.cuModuleUnload, kernel.module)
 
     def encode(self, description: TensorMap, address: int) -> bytes:
-        element = f"UINT{description.dtype.bits}"  # TMA only moves them
+        # TMA only moves bytes, but that it rounds f32 to tf32, which `wgmma` would cut.
+        element = "TFLOAT32" if description.dtype is DataType.XF32 else f"UINT{description.dtype.bits}"
         swizzle = f"{description.swizzle}B" if description.swizzle else "NONE"
         encoded = call(
             driver.cuTensorMapEncodeTiled,

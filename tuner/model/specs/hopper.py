@@ -78,7 +78,7 @@ def _arguments(scalar: DataType) -> Struct:
             *fields(gemm_arguments(scalar), "gemm"),
             *fields("pointer", "table"),  # of each member's maps, in a grouped GEMM
             *fields("i32", "whole_items run shared_steps sharing_units"),
-            *fields("i32", "keeps_operands early_prefetch streaming"),
+            *fields("i32", "keeps_operands paces_start early_prefetch streaming"),
         ),
     )
 
@@ -118,7 +118,13 @@ class HopperSpec(GemmSpec):
 
     @property
     def x_form(self) -> str:
-        return "dense" if self.side is None else "sparse" if self.type.operand(self.x_side).sparse else "scaled"
+        if self.side is None:
+            return "widened" if self.tile(self.x_side).dtype.bits < self.dtype.bits else "dense"
+        return "sparse" if self.type.operand(self.x_side).sparse else "scaled"
+
+    @property
+    def x_in_registers(self) -> bool:
+        return self.x_form in ("scaled", "widened")
 
     @property
     def dtype(self) -> DataType:
@@ -211,7 +217,7 @@ class HopperSpec(GemmSpec):
     @property
     def sum_registers(self) -> int:
         held = self.slabs * self.columns // 2
-        widened = 64 * self.slabs * (self.x_form == "scaled")  # two runs of X
+        widened = self.slabs * {"scaled": 64, "widened": 32}.get(self.x_form, 0)  # two runs of X
         return widened + held + self.defers_stores * held // 2 + self.promotes * self.width // 2
 
     @property

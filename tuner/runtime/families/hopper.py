@@ -97,6 +97,7 @@ def steps(spec: HopperSpec, call: GemmCall) -> list[Step]:
         arguments |= nested("maps", reached[0][1])
     arguments |= {name: getattr(call.launch, name) for name in ("early_prefetch", "streaming")}
     arguments["keeps_operands"] = k_tiles == spec.stages and not (spec.stream_k or parts > 1 or spec.type.grouped)
+    arguments["paces_start"] = k_tiles >= 16 and spec.tile_m * spec.tile_n > 128 * 128  # bound by arithmetic
     geometry = Geometry(units * spec.cluster_size, spec.threads, spec.lds_bytes, spec.cluster_size)
     if spec.moved_registers:
         before, after = ([_spread(step, call) for step in small] for small in (before, after))

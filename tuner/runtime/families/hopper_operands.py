@@ -101,6 +101,7 @@ def reach(spec: HopperSpec, call: GemmCall, member: Member) -> tuple[list[Step],
     maps: dict[str, Argument] = {}
     for side, placed in operands.items():
         tile = spec.tile(side)
+        placed = (placed[0], replace(placed[1], dtype=tile.dtype)) if tile.dtype is DataType.XF32 else placed
         maps[side] = _map(placed, (tile.line, tile.box_lines))
         if tile.k_major and (last_rows := member.problem.size.rows(side) % tile.box_lines):
             maps[f"edge_{side}"] = _map(placed, (tile.line, last_rows))

@@ -11,7 +11,7 @@ from tuner.model.solution import Solution
 from tuner.model.specs.hopper import SLAB, cluster_capacity
 from tuner.model.targets import Target
 from tuner.space.cost.hopper import Shape, shape_us
-from tuner.space.families.hopper import instruction_types, is_k_major, packed_side, usual_depth
+from tuner.space.families.hopper import can_widen_late, instruction_types, is_k_major, packed_side, usual_depth
 from tuner.space.rules import Rejected
 
 # Slabs, slices, the team along X and Y, and teams.
@@ -105,6 +105,11 @@ def _kernel_variants(shape: Shape, problem: Problem, target: Target) -> Iterator
             2, shape.cluster[2], shape.splits
         ):
             yield {"DepthU": factor * step}
+    if can_widen_late(problem.type, shape.swapped):
+        yield {"WidenLate": True}
+        yield {"WidenLate": True, "DepthU": 2 * step}
+        if staged and several_tiles and steps <= 16:
+            yield {"WidenLate": True, "DepthU": 2 * step, "Stages": max(2, ceil_div(steps, 2)), "Persistent": 2}
     if m + n <= 144 and not several_tiles:
         yield {"BlocksPerUnit": 2}
     if staged and m * n <= 128 * 32:

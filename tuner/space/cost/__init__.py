@@ -6,7 +6,7 @@ from tuner.model.specs.hopper import HopperSpec
 from tuner.model.targets import Target
 from tuner.space.cost import generic, hopper
 
-_TILED_LATENCY_US = 4
+_TILED_LATENCY_US = 3
 
 
 def estimate_us(candidate: Candidate, problem: Problem, target: Target) -> float:

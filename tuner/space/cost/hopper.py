@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tuner.model.candidate import LaunchValues
-from tuner.model.integers import ceil_div
+from tuner.model.integers import ceil_div, power_of_two_dividing
 from tuner.model.problem import Operand, Problem
 from tuner.model.specs.hopper import SLAB, HopperSpec, cluster_capacity
 from tuner.model.targets import Target
@@ -59,6 +59,7 @@ class Rates(NamedTuple):
     stream_k_misses: float = 0.02
     exchange: float = 300
     reduction: float = 3500
+    repack: float = 4500
     overlap: float = 3  # of DRAM's time with the rest, as the power of a norm
     shallow_queue: float = 0.03  # for each step that the queue is short of four
     short_ring: float = 0.1  # where C is read, and the store buffers hold less than a tile
@@ -92,6 +93,10 @@ def _step_clocks(shape: Shape, problem: Problem, promotes: bool, busy: int, wave
     a = 128 * kept[0] * min(m, size.m) / (waves if shape.resident[0] else 1)
     b = 128 * kept[1] * min(n, max(member.n for member in problem.sizes)) / (waves if shape.resident[1] else 1)
     shared = (128 * m * n / (SLAB * shape.width) * (SLAB + shape.width) + (a + b) / 2) / rates.shared
+    y = problem.type.a if shape.swapped else problem.type.b
+    if not y.k_contiguous and y.storage.bits == 16:  # its lines are as long as the width allows, and TMA counts lines
+        longer = (64 / power_of_two_dividing(shape.width, 64)) ** 0.75
+        a, b = (a * longer, b) if shape.swapped else (a, b * longer)
     from_l2 = busy * (a / shape.cluster[1] + b / shape.cluster[0]) / rates.l2
     return _soft_max(tensor, shared, (a + b) / rates.ingest, from_l2, rates.stage / shape.stage_steps)
 
@@ -159,4 +164,11 @@ def estimate_us(
     slowed = 1 + rates.shallow_queue * max(0.0, 4 - (spec.stages - 1) * stage_steps - 1)
     waits_for_c = spec.type.use_beta and spec.store_stages < spec.buffers_per_tile
     slowed += rates.short_ring * waits_for_c * min(1.0, 1024 / max(problem.size.k, 1))
-    return slowed * shape_us(shape, problem, target, spec.dtype.bytes(), spec.promotes, rates)
+    stored = zip((problem.type.a, problem.type.b), (spec.a, spec.b), (problem.size.lda, problem.size.ldb), strict=True)
+    repacks = spec.side is None and any(
+        operand.storage.bits != tile.dtype.bits or operand.k_contiguous != tile.k_major or tile.dtype.bytes(ld) % 16
+        for operand, tile, ld in stored
+    )
+    return repacks * rates.repack / rates.clock_mhz + slowed * shape_us(
+        shape, problem, target, spec.dtype.bytes(), spec.promotes, rates
+    )

@@ -23,6 +23,7 @@ _OWN = (
     "BlocksPerUnit",
     "StoreStages",
     "DeferStores",
+    "WidenLate",
     "StaggerU",
     "StaggerUStride",
 )
@@ -68,6 +69,11 @@ def instruction_types(kind: ProblemType) -> tuple[DataType, DataType]:
     if all(t.is_narrow_float or t is T.F16 for t in (a, b)):
         return T.F16, T.F16
     raise Rejected("hopper_lacks_type", f"wgmma does not multiply {a} by {b}; use an instruction with M below 64")
+
+
+def can_widen_late(kind: ProblemType, swapped: bool) -> bool:
+    x = kind.b if swapped else kind.a
+    return x.plain and x.k_contiguous and x.storage in (T.E4M3FNUZ, T.E5M2FNUZ) and instruction_types(kind)[0] is T.F16
 
 
 def usual_depth(kind: ProblemType) -> int:
@@ -189,6 +195,8 @@ def _spec(solution: Solution, kind: ProblemType, target: Target) -> HopperSpec:
     depth = solution.integer("DepthU") if solution.integer("DepthU") > 0 else usual_depth(kind)
     swapped, (cluster_m, cluster_n, cluster_k) = solution.flag("SwapOperands"), solution.items("ClusterShape")
     swapped = packed_side(kind) == "b" if packed_side(kind) else swapped
+    if solution.flag("WidenLate") and can_widen_late(kind, swapped) and depth % 64 == 0:
+        a_type, b_type = (a_type, kind.b.storage) if swapped else (kind.a.storage, b_type)
     x, y = (SLAB * slabs * along_x, SLAB), (width * slices * along_y, width)
     m, n = (y, x) if swapped else (x, y)
     split, stream_k = solution.integer("GlobalSplitU") > 1, solution.flag("StreamK")
@@ -247,6 +255,7 @@ def resolve(solution: Solution, kind: ProblemType, target: Target) -> Candidate:
         "DepthU": spec.depth,
         "Stages": spec.stages,
         "StoreStages": spec.store_stages,
+        "WidenLate": spec.x_form == "widened",
         "DeferStores": spec.defers_stores,
         "StaggerU": launch.stagger,
         "StaggerUStride": launch.stagger_stride * step_bytes or 256,
