@@ -15,6 +15,8 @@ from tuner.model.dtypes import DataType
 from tuner.model.parameters import Value
 from tuner.model.problem import Operand, Problem, ProblemType, Size
 from tuner.model.settings import Settings
+from tuner.model.targets import Target
+from tuner.space.auto import auto_candidates
 from tuner.store.records import CampaignResult
 
 Extents = tuple[int, int, int, int]
@@ -49,3 +51,9 @@ def fresh_run(config: Config, choice: Choice, search: Search, cache: Path | None
         observer = Observer(note=lambda text: print(text, file=sys.stderr))
         campaign = tune(config, choice, Path(folder), search, cache=cache, observer=observer, outputs=False).campaign
         return campaign, time.perf_counter() - started
+
+
+def hopper_kernels(config: Config, target: Target) -> int:
+    """In the automatic space of its one problem."""
+    (group,) = config.groups
+    return len({c.spec for c in auto_candidates(group, group.problems[0], target) if c.spec.tag == "hopper"})

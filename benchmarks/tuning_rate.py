@@ -9,11 +9,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.campaigns import config_of, fresh_run, plain_type
+from benchmarks.campaigns import config_of, fresh_run, hopper_kernels, plain_type
 from tuner.campaign.search import Search
 from tuner.devices.discovery import choose_target
 from tuner.model.dtypes import DataType
 from tuner.model.measurement import Status
+from tuner.processes import Child
 from tuner.store.records import CampaignResult
 
 _SIZE = 4096
@@ -51,10 +52,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         cache = Path(scratch, "kernels")
         large = config_of(kind, [(_SIZE, _SIZE, 1, _SIZE)])
-        campaign, seconds = fresh_run(large, choice, Search(max_kernels=160), cache)
+        budget = Child().call(hopper_kernels, large, choice.target)  # elsewhere, so that nothing here is memoised
+        campaign, seconds = fresh_run(large, choice, Search(max_kernels=budget), cache)
         specs = {campaign.groups[0].candidates[number].spec for number in _passed(campaign)}
         ours = sum(spec.tag == "hopper" for spec in specs) / seconds
         print(f"{choice.model}, {os.cpu_count()} cores")
+        print(f"{len(specs)} kernels passed; only those of the hopper family count, of which the space has {budget}")
         print(f"empty cache: {ours:.2f} hopper kernels a second ({len(_passed(campaign))} checks in {seconds:.1f} s)")
         small, search = config_of(kind, [(1024, 1024, 1, 1024)]), Search("random", max_kernels=160)
         fresh_run(small, choice, search, cache)

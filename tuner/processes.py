@@ -14,6 +14,7 @@ import threading
 import traceback
 import weakref
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, TypeVar, cast
@@ -21,6 +22,7 @@ from typing import Any, TypeVar, cast
 from tuner.model.errors import TunerError
 
 Answer = TypeVar("Answer")
+Factory = Callable[[], object] | Future[Callable[[], object]]  # a future one is waited for at the first call
 
 _PROGRAM = "import sys; sys.path[:] = sys.argv[4:]; from tuner.processes import serve; serve(*map(int, sys.argv[1:4]))"
 _STANDARD_ERROR = 2
@@ -115,32 +117,41 @@ def _release(process: "subprocess.Popen[bytes]", connection: Connection, lifelin
 class Child:
     """Starts on the first call. With a `factory`, each function gets what that made as its first argument."""
 
-    def __init__(self, factory: Callable[[], object] | None = None, niceness: int = 0) -> None:
+    def __init__(self, factory: Factory | None = None, niceness: int = 0) -> None:
         self._factory, self._niceness = factory, niceness
         self._running: _Running | None = None
         self._calling = threading.RLock()
-        self._closed = False
+        self._closed = self._furnished = False
 
     @property
     def running(self) -> bool:
-        return self._running is not None
+        return self._furnished
 
     def call(self, function: Callable[..., Answer], *arguments: object, timeout_s: float | None = None) -> Answer:
         """Raises what the function raised, or ChildLost."""
         with self._calling:
-            factory = None if self._running else self._factory
-            if not self._closed:
-                self._running = self._running or _Running(self._niceness)
-            if self._closed or not self._running:
-                raise ChildClosed
-            answer, error = self._exchange(self._running.connection, (factory, function, arguments), timeout_s)
+            factory = None if self._furnished else self._factory
+            factory = factory.result() if isinstance(factory, Future) else factory
+            answer, error = self._exchange((factory, function, arguments), timeout_s)
+            self._furnished = True
             if error and factory:
                 self.stop()  # the factory may be what failed
         if error:
             raise error
         return cast(Answer, answer)
 
-    def _exchange(self, connection: Connection, request: object, timeout_s: float | None) -> Any:
+    def warm_up(self, function: Callable[[], None], timeout_s: float) -> None:
+        """Starts the process ahead of its factory. Whatever goes wrong is left for the first call to report."""
+        with self._calling, suppress(ChildLost):
+            if not self._running:
+                self._exchange((None, function, ()), timeout_s)
+
+    def _exchange(self, request: object, timeout_s: float | None) -> Any:
+        if not self._closed:
+            self._running = self._running or _Running(self._niceness)
+        if self._closed or not self._running:
+            raise ChildClosed
+        connection = self._running.connection
         try:
             connection.send(request)
             if connection.poll(timeout_s):
@@ -160,7 +171,7 @@ class Child:
     def stop(self) -> int:
         """Ends the process, and returns its exit status. A later call starts another."""
         with self._calling:
-            running, self._running = self._running, None
+            running, self._running, self._furnished = self._running, None, False
             return (running and running.release()) or 0
 
     def close(self) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from tuner.devices.discovery import choose_target
 from tuner.devices.protocol import Device, DeviceInfo
 from tuner.devices.vendor import Refused, VendorLibrary, open_vendor_library
 from tuner.harness.baseline import Peer, fastest_peer
@@ -59,6 +60,11 @@ class NoRoom:
     """The problem's own tensors do not fit the device."""
 
     message: str
+
+
+def wake_device(index: int) -> None:
+    """Does the slow part of opening a GPU, and of importing this module."""
+    choose_target("auto", index)
 
 
 class Bench:
@@ -142,6 +148,7 @@ class Bench:
     ) -> Finals:
         """Heats thin a large field; those left meet each other and the vendor. `share` scales the time spent."""
         fixture, flush, budget_us = self._fixture(event), all(event.flushes), share * FINAL_BUDGET_US
+        control_us = self._control.sample()  # before the finals' own load lowers the clocks
         with self._loaded([entrant for entrant, _ in entrants]):
             field = [(binder_of(fixture, entrant.plan), time_us) for entrant, time_us in entrants]
             times, left = dict[int, Times](), list(range(len(field)))
@@ -154,9 +161,7 @@ class Bench:
                 left = [index for index in left[:_LAST_ROUND] if times[index].median <= reach]
             baseline, peer = self._peer(fixture) if with_baseline else (None, None)
             last = [field[index] for index in left] + ([(peer.binder, peer.time_us)] if peer else [])
-            before_us = self._control.sample()
             found = retime(fixture, last, budget_us=budget_us, flush=flush)
-            control_us = min(before_us, self._control.sample())
         if times:  # the clocks have moved since the heats, whose times are known relative to the winner's
             winner, best = min(zip(left, found, strict=False), key=lambda pair: pair[1].median)
             drift = best.median / times[winner].median

@@ -35,6 +35,7 @@ from tuner.store.database import Store
 
 _SEARCHES_AT_ONCE = 4
 _BACKLOG = 64  # new kernels that a problem may have waiting, where nothing is to be learnt from them first
+_INFORMED_PICKS = 48  # of a learning search's kernels, or two thirds of fewer, wait for earlier results
 _SEARCH_SHARE = 0.85  # of a problem's time; the rest is for its finals
 _FULL_FINALS_S = 8.0  # a problem with less time than this gets shorter finals
 _TICK_S = 0.25
@@ -184,7 +185,8 @@ class Campaign:
         """How many new kernels a problem may have on their way."""
         jobs = self._forge.builder.jobs
         if contest.course.learns:
-            return max(2, min(jobs + self._dispatcher.capacity(bundled=False), (contest.quota or 3 * _BACKLOG) // 3))
+            quota, reach = contest.quota or math.inf, (1 if self._rig.shares_cores else 3) * jobs
+            return int(max(2, min(reach + self._dispatcher.stations, max(quota / 3, quota - _INFORMED_PICKS))))
         return jobs + (0 if self._rig.shares_cores and self._deadline < math.inf else _BACKLOG)
 
     def _ask(self) -> bool:

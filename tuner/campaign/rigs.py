@@ -1,11 +1,11 @@
 """Sets up the compiler and the devices of this host."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
 
-from tuner.campaign.bench import Bench
+from tuner.campaign.bench import Bench, wake_device
 from tuner.campaign.loop import Rig
 from tuner.campaign.stations import FixedFleet, LocalStation
 from tuner.codegen.builder import Builder
@@ -48,8 +48,17 @@ def _check_devices(choice: Choice, devices: Sequence[int]) -> None:
 def local_rig(choice: Choice, builder: Builder, settings: Settings, devices: Sequence[int]) -> Iterator[Rig]:
     """`choice` describes the first of `devices`."""
     _check_devices(choice, devices)
-    stations = [LocalStation(f"device {index}", bench_maker(builder, settings, index)) for index in devices]
-    with ThreadPoolExecutor(len(stations)) as openers, closing(FixedFleet(stations)) as fleet:
-        for station in stations if choice.target.dialect != "host" else ():
-            openers.submit(station.describe)  # under the first compiles; the first job reports any failure
-        yield Rig(builder, fleet, choice.model, shares_cores=choice.target.dialect == "host")
+    if choice.target.dialect == "host":
+        with closing(FixedFleet([LocalStation("the processor", bench_maker(builder, settings, 0))])) as fleet:
+            yield Rig(builder, fleet, choice.model, shares_cores=True)
+        return
+    # The harness compiles and the GPUs open under the first kernels' compiling. The first job reports any failure.
+    with ThreadPoolExecutor(1) as compiling, ThreadPoolExecutor(len(devices)) as opening:
+        makers: list[Future[Callable[[], object]]] = [
+            compiling.submit(bench_maker, builder, settings, index) for index in devices
+        ]
+        stations = [LocalStation(f"device {index}", maker) for index, maker in zip(devices, makers, strict=True)]
+        with closing(FixedFleet(stations)) as fleet:
+            for index, station in zip(devices, stations, strict=True):
+                opening.submit(station.open, partial(wake_device, index))
+            yield Rig(builder, fleet, choice.model)

@@ -8,6 +8,7 @@ from tuner.campaign.locks import DeviceLock
 from tuner.campaign.worker import Worker, WorkerLost
 from tuner.devices.protocol import DeviceInfo
 from tuner.model.errors import ToolError
+from tuner.processes import Factory
 
 _OPENING_S = 300.0
 
@@ -49,7 +50,7 @@ class Fleet(Protocol):
 class LocalStation:
     largest_bundle = 1
 
-    def __init__(self, name: str, make_bench: Callable[[], object]) -> None:
+    def __init__(self, name: str, make_bench: Factory) -> None:
         self.name = name
         self._worker = Worker(make_bench)
         self._info: DeviceInfo | None = None
@@ -65,6 +66,11 @@ class LocalStation:
                 raise ToolError(f"{self.name} could not be opened: {error}") from None
             self._info = info
         return self._info
+
+    def open(self, warm_up: Callable[[], None]) -> None:
+        """Ahead of the first request. `warm_up` runs in the worker, while its bench may still be compiling."""
+        self._worker.warm_up(warm_up, _OPENING_S)
+        self.describe()
 
     def _attempt(self, request: Request) -> Any:
         try:

@@ -5,7 +5,7 @@ from typing import Any
 
 from tuner.model.errors import DeviceError
 from tuner.model.measurement import Status
-from tuner.processes import Child, ChildLost, ChildTimedOut
+from tuner.processes import Child, ChildLost, ChildTimedOut, Factory
 
 
 class WorkerLost(Exception):
@@ -22,7 +22,7 @@ def _invoke(held: object, method: str, *arguments: object) -> Any:
 
 
 class Worker:
-    def __init__(self, make: Callable[[], object]) -> None:
+    def __init__(self, make: Factory) -> None:
         self._child = Child(make)
 
     @property
@@ -39,6 +39,9 @@ class Worker:
         except DeviceError as error:
             self.close()  # after a fault, the context is unusable
             raise WorkerLost(Status.CRASHED, str(error)) from None
+
+    def warm_up(self, function: Callable[[], None], timeout_s: float) -> None:
+        self._child.warm_up(function, timeout_s)
 
     def close(self) -> None:
         self._child.stop()
