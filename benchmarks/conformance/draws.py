@@ -118,7 +118,7 @@ def _solution(rng: Random, family: str) -> Solution:
     values["DepthU"] = rng.choice((16, 32, 64, 128))
     shape = rng.choice(((16, 16, 16), (16, 16, 32), (32, 32, 16)))
     if family == "hopper":
-        width = rng.choice((16, 48, 64, 128))
+        width, values["DepthU"] = rng.choice((16, 48, 64, 128)), rng.choice((values["DepthU"], -1))
         values["MatrixInstruction"] = (64, width, 16, 1, 1, rng.choice((1, 2)), 1, rng.choice((1, 2)), 1)
     elif family == "cpu" or rng.random() < 0.1:
         values |= {"WorkGroup": (8, 8, 1), "ThreadTile": (rng.choice((2, 3, 4, 8)), rng.choice((1, 3, 4)))}

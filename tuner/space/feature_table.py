@@ -18,6 +18,7 @@ from tuner.model.specs.tiled import TiledSpec
 from tuner.model.targets import TARGETS
 from tuner.model.type_combinations import TYPE_COMBINATIONS
 from tuner.space.families import resolve
+from tuner.space.families.hopper import instruction_types
 from tuner.space.features import FAMILY_RULES, RULES
 from tuner.space.rules import Rejected
 
@@ -81,7 +82,7 @@ _FEATURES = {
 
 def _multiplier(spec: FamilySpec) -> str:
     if isinstance(spec, HopperSpec):
-        return str(spec.a.dtype)
+        return f"{instruction_types(spec.type)[0]}{' sparse' * spec.type.a.sparse}"
     if not isinstance(spec, TiledSpec):
         return f"{spec.type.accumulator} SIMD"
     instruction = spec.instruction
