@@ -23,7 +23,10 @@ KIND = kind_of(
     amax_type=T.F32,
     grouped=True,
 )
-SUPPORT = (AmaxSpec(KIND, "a"), *(spec(KIND) for spec in (BiasGradientSpec, ReduceSpec, WriteMembersSpec, IndexMembersSpec)))
+SUPPORT = (
+    AmaxSpec(KIND, "a"),
+    *(spec(KIND) for spec in (BiasGradientSpec, ReduceSpec, WriteMembersSpec, IndexMembersSpec)),
+)
 
 
 def assert_compile(specs, name):
