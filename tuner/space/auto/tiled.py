@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from itertools import product
 
 from tuner.model.instructions import Instruction
-from tuner.model.integers import ceil_div, power_of_two_dividing
+from tuner.model.integers import ceil_div, floor_power_of_two, is_power_of_two, power_of_two_dividing
 from tuner.model.parameters import Value
 from tuner.model.problem import SIDES, Problem
 from tuner.model.solution import Solution
 from tuner.model.targets import Target
 from tuner.model.tensors import tensors_of
+from tuner.space.families.tiled_routes import stays_packed
 from tuner.space.families.tiled_shape import fitting_instructions, lane_registers, plain_instruction
-from tuner.space.families.tiled_streams import stays_packed
 
 Values = dict[str, Value]
 
@@ -67,7 +67,7 @@ class _Space:
             (tile for tile in fitting if self.wave_grids(tile)),
             key=lambda tile: min(self.cost(tile, n) for n in self.splits(tile)),
         )
-        even = [(m, n) for m, n in usable if (m * n).bit_count() == 1]
+        even = [(m, n) for m, n in usable if is_power_of_two(m * n)]
         return list(dict.fromkeys(even[:_TILES_KEPT] + usable[:2]))
 
     def sums(self, tile: tuple[int, int], waves: int) -> int:
@@ -109,7 +109,7 @@ class _Space:
             return [max(depth * 32 // self.instruction.a_type.bits, waves_k) for depth in (8, 16, 32)]
         lines = (line << self.narrow >> (min(kind.a.element.bits, kind.b.element.bits) < 8) for line in (64, 128))
         fitting = 8 * self.target.lds_bytes // (tile[0] * widths[0] + tile[1] * widths[1])
-        depths = (1 << min(8 * line // bits, fitting).bit_length() - 1 for line in lines)
+        depths = (floor_power_of_two(min(8 * line // bits, fitting)) for line in lines)
         return sorted({max(depth, self.instruction.k * waves_k) for depth in depths})
 
     def pipelines(self) -> Iterator[Values]:

@@ -14,8 +14,9 @@ from tuner.model.specs.tiled import TiledSpec
 from tuner.model.targets import Target
 from tuner.space.families.tiled_names import kernel_values
 from tuner.space.families.tiled_output import output_of
+from tuner.space.families.tiled_routes import Wishes
 from tuner.space.families.tiled_shape import MOST_THREADS, Shape, lane_registers, lighter_tilings, shape_of
-from tuner.space.families.tiled_streams import Wishes, feeds_of
+from tuner.space.families.tiled_streams import feeds_of
 from tuner.space.features import check_problem_type
 from tuner.space.rules import Rejected, enforce
 from tuner.space.tiling import LAUNCH_PARAMETERS, TILING_PARAMETERS, Tiling, common_launch, tiling_of

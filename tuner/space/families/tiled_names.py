@@ -3,7 +3,7 @@
 from tuner.model.parameters import Value
 from tuner.model.specs.tiled import Feed, TiledSpec
 from tuner.model.targets import Target
-from tuner.space.families.tiled_streams import lds_order, stays_packed
+from tuner.space.families.tiled_routes import lds_order, stays_packed
 
 _NON_TEMPORAL = 4
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from tuner.model.dtypes import DataType
 from tuner.model.instructions import SCALED_BLOCK, Instruction, multiply_add, usable_instructions
-from tuner.model.integers import power_of_two_dividing, round_up
+from tuner.model.integers import floor_power_of_two, power_of_two_dividing, round_up
 from tuner.model.problem import Operand, ProblemType, Side
 from tuner.model.targets import Target
 from tuner.space.rules import Rejected
@@ -131,7 +131,7 @@ def _wave_grid(asked: tuple[int, int], across: tuple[int, int], words: int, targ
     """
     most = min((target.registers + 1) // 2, _MOST_SUMS)
     waves_m, waves_n = (
-        power_of_two_dividing(count, 1 << waves.bit_length() - 1) for count, waves in zip(across, asked, strict=True)
+        power_of_two_dividing(count, floor_power_of_two(waves)) for count, waves in zip(across, asked, strict=True)
     )
     while words // (threads := waves_m * waves_n * target.wave) > most and threads < MOST_THREADS:
         splits_m, splits_n = across[0] % (2 * waves_m) == 0, across[1] % (2 * waves_n) == 0
@@ -147,7 +147,7 @@ def _wave_grid(asked: tuple[int, int], across: tuple[int, int], words: int, targ
 def _automatic_depth(instruction: Instruction, rows: int, least: int) -> int:
     """Lines of 128 bytes, or of 16 elements for plain multiply-add, where two buffers of them fit."""
     bits = max(instruction.a_type.bits, instruction.b_type.bits)
-    depth = 16 * instruction.k if instruction.style == "fma" else 1 << (1024 // bits).bit_length() - 1
+    depth = 16 * instruction.k if instruction.style == "fma" else floor_power_of_two(1024 // bits)
     while depth > least and 2 * rows * depth * bits // 8 > _AUTOMATIC_LDS:
         depth //= 2
     return max(depth, least)
@@ -167,7 +167,7 @@ def shape_of(
     waves_m, waves_n = _wave_grid(asked_waves, (tile_m // size_m, tile_n // size_n), words, target)
 
     threads = waves_m * waves_n * target.wave
-    waves_k = 1 << max(1, min(local_splits, MOST_THREADS // threads)).bit_length() - 1
+    waves_k = floor_power_of_two(min(local_splits, MOST_THREADS // threads))
     while waves_k > 1 and words // threads > lane_registers(threads * waves_k, target) // 2:
         waves_k //= 2
     if not depth:

@@ -1,58 +1,20 @@
 """How each operand of a `tiled` kernel is loaded, laid out in LDS and read from there."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
-from typing import Literal, NamedTuple
+from dataclasses import replace
+from functools import lru_cache
+from typing import Literal
 
 from tuner.model.dtypes import DataType
 from tuner.model.instructions import LaneLayout, Term
-from tuner.model.integers import ceil_div, power_of_two_dividing, round_up
-from tuner.model.problem import SIDES, Operand, ProblemType, Side
+from tuner.model.integers import ceil_div, floor_power_of_two, is_power_of_two, power_of_two_dividing, round_up
+from tuner.model.problem import SIDES, ProblemType
 from tuner.model.specs.streams import BANK_BYTES, Fragment, Path, Spread, Stream, unit_of
 from tuner.model.specs.tiled import Feed
 from tuner.model.targets import Target
+from tuner.space.families.tiled_routes import Route, Wishes, runs_along_k
 from tuner.space.families.tiled_shape import Shape
 
 _MOST_LOADS = 32  # of one tensor by one thread; each takes two registers, so narrower loads are widened
-_MOST_COUNT = 32  # elements of one row that a lane reads in a step
-
-
-class Wishes(NamedTuple):
-    """One operand's parameters, as the config gives them."""
-
-    load_width: int
-    interleave: int
-    read_width: int
-    pad: int
-    pad_block: int
-    by_wave: int
-    to_vgpr: bool
-    non_temporal: int
-    direct: bool
-    lds_order: int  # TransposeLDS
-    convert_late: bool
-
-
-def _is_power_of_two(value: int) -> bool:
-    return value & (value - 1) == 0
-
-
-def _floor_power_of_two(value: int) -> int:
-    return 1 << max(value, 1).bit_length() - 1
-
-
-def lds_order(setting: int, k_contiguous: bool) -> bool:
-    """Whether `TransposeLDS` puts K fastest."""
-    return {0: False, 2: True}.get(setting, k_contiguous)
-
-
-def stays_packed(operand: Operand) -> bool:
-    """Whether it stays as it is stored, in fewer than 8 bits or without its scales, until it leaves LDS."""
-    return operand.storage.bits < 8 or bool(operand.scale_block)
-
-
-def _runs_along_k(operand: Operand) -> bool:
-    return operand.k_contiguous or operand.k_pack > 1
 
 
 def _natural(layout: LaneLayout) -> Fragment:
@@ -79,88 +41,7 @@ def _scales_of(values: Fragment, block: int) -> Fragment:
     return Fragment(values.lines, count, count, 0, count, values.lane_row, lane_k)
 
 
-@dataclass(frozen=True)
-class _Route:
-    """The choices for one operand that do not depend on the other."""
-
-    side: Side
-    operand: Operand
-    wishes: Wishes
-    shape: Shape
-    target: Target
-
-    @cached_property
-    def fed(self) -> DataType:
-        return self.shape.fed_type(self.side)
-
-    @cached_property
-    def layout(self) -> LaneLayout:
-        return self.shape.instruction.a if self.shape.is_first(self.side) else self.shape.instruction.b
-
-    @cached_property
-    def most_unroll(self) -> int:
-        instruction = self.shape.instruction
-        limit = 1 if instruction.side else _floor_power_of_two(_MOST_COUNT // self.layout.columns.count)
-        return power_of_two_dividing(self.shape.depth // instruction.k // self.shape.waves[2], limit)
-
-    @cached_property
-    def decoded(self) -> bool:
-        """Whether no fast path takes it, so that it is staged one finished value at a time."""
-        operand, instruction = self.operand, self.shape.instruction
-        if operand.sparse:
-            return not instruction.sparse
-        if not stays_packed(self.operand) or instruction.style == "scaled":
-            return False
-        too_shallow = self.most_unroll * self.layout.columns.count < unit_of(operand.storage)
-        return (
-            instruction.style == "fma"
-            or instruction.sparse
-            or too_shallow
-            or self.shape.depth % (operand.scale_block or 1) > 0
-        )
-
-    @cached_property
-    def changes(self) -> bool:
-        """Whether stored values differ from those that the instruction takes."""
-        operand = self.operand
-        if operand.multiplier is DataType.XF32:
-            return self.fed is not DataType.XF32
-        stays = self.fed is operand.element or (self.fed, operand.element) == (DataType.XF32, DataType.F32)
-        return not stays or operand.rounded or operand.narrowed or (operand.conjugate and self.fed.is_complex)
-
-    @cached_property
-    def to_vgpr(self) -> bool:
-        crosswise = not self.operand.k_contiguous and (self.operand.storage.bits < 8 or self.operand.k_pack > 1)
-        return self.wishes.to_vgpr and not self.decoded and not crosswise
-
-    @cached_property
-    def direct(self) -> bool:
-        return self.wishes.direct and bool(self.target.direct_load_bytes) and not self.decoded and not self.to_vgpr
-
-    @cached_property
-    def converts_late(self) -> bool:
-        late = stays_packed(self.operand) or self.to_vgpr or self.direct or self.wishes.convert_late
-        return self.changes and late and not self.decoded
-
-    @cached_property
-    def staged(self) -> DataType:
-        return self.operand.element if self.converts_late else self.fed
-
-    @cached_property
-    def k_fastest(self) -> bool:
-        if self.staged.bits < 8:
-            return True
-        if self.to_vgpr or self.direct:
-            return _runs_along_k(self.operand)
-        # Outer products read along the rows. Elements that share a register are dear to transpose, so a block does it
-        # once for all its waves, unless ldmatrix does it for nothing.
-        instruction = self.shape.instruction
-        dear = max(instruction.a_type.bits, instruction.b_type.bits) <= (8 if self.target.dialect == "cuda" else 16)
-        automatic = 0 if instruction.k == 1 else 2 if dear else 1
-        return lds_order(automatic if self.wishes.lds_order < 0 else self.wishes.lds_order, _runs_along_k(self.operand))
-
-
-def _unroll(routes: list[_Route]) -> int:
+def _unroll(routes: list[Route]) -> int:
     """Enough instructions in a step for the asked read width, or for reads of 16 bytes."""
     count = 1
     for route in routes:
@@ -168,7 +49,7 @@ def _unroll(routes: list[_Route]) -> int:
             asked = route.wishes.read_width
             count = max(count, asked if asked > 0 else ceil_div(128, route.staged.bits), unit_of(route.staged))
     each = routes[0].layout.columns.count
-    return min(_floor_power_of_two(count // each), *(route.most_unroll for route in routes))
+    return min(floor_power_of_two(count // each), *(route.most_unroll for route in routes))
 
 
 def _swizzle(stream: Stream, granule: int, stride: int) -> Spread:
@@ -177,30 +58,30 @@ def _swizzle(stream: Stream, granule: int, stride: int) -> Spread:
         return Spread()
     if stream.staged.bits == 6:
         return Spread(pad=stream.staged.bytes(32))
-    if not _is_power_of_two(stream.line_bytes):
+    if not is_power_of_two(stream.line_bytes):
         return Spread(pad=granule if stream.line_bytes % (2 * granule) == 0 else 0)
     shift = max(stride, BANK_BYTES).bit_length() - granule.bit_length()
     return Spread(mask=min(stride, BANK_BYTES) - granule, shift=shift, folded=stream.transposes and stream.k_fastest)
 
 
-def _automatic_spread(stream: Stream, route: _Route, interleave: int) -> Spread:
+def _automatic_spread(stream: Stream, route: Route, interleave: int) -> Spread:
     fragment, line = stream.fragment, stream.line_bytes
     in_quads = route.target.dialect == "cuda" and route.shape.instruction.style != "fma" and not fragment.by_matrix
     if stream.k_fastest:
         run = stream.staged.bytes(fragment.run)
         return _swizzle(
-            stream, max(16, 4 * _floor_power_of_two(run)) if in_quads and run <= 16 else 16, line * interleave
+            stream, max(16, 4 * floor_power_of_two(run)) if in_quads and run <= 16 else 16, line * interleave
         )
     if fragment.by_matrix:
         return _swizzle(stream, 16, line)
     if not fragment.lane_k:  # all lanes read one line, so only transposing writes can conflict
-        granule = max(16, BANK_BYTES // _floor_power_of_two(stream.per_line))
+        granule = max(16, BANK_BYTES // floor_power_of_two(stream.per_line))
         return _swizzle(stream, granule, line * stream.width) if stream.transposes else Spread()
     across_lanes = stream.staged.bytes(route.shape.instruction_rows(route.side) * interleave)
     return _swizzle(stream, 32 if in_quads else max(16, across_lanes), line * fragment.lane_k[0].weight)
 
 
-def _spread(stream: Stream, route: _Route, interleave: int) -> Spread:
+def _spread(stream: Stream, route: Route, interleave: int) -> Spread:
     """The config's padding, rounded to what its accesses need. Without one, a swizzle, or else a padding of ours."""
     if stream.path == "vgpr":
         return Spread()
@@ -211,16 +92,16 @@ def _spread(stream: Stream, route: _Route, interleave: int) -> Spread:
         return Spread() if automatic.pad and (in_lane_order or asked == 0) else automatic
     whole = 16 if stream.fragment.by_matrix or stream.path == "direct" else max(4, stream.staged.bytes())
     pad = round_up(stream.staged.bytes(wishes.pad), 12 if stream.staged.bits == 6 else whole)
-    in_blocks = wishes.pad_block > 0 and wishes.pad_block != stream.line_bytes and _is_power_of_two(stream.line_bytes)
+    in_blocks = wishes.pad_block > 0 and wishes.pad_block != stream.line_bytes and is_power_of_two(stream.line_bytes)
     return Spread(pad, wishes.pad_block if in_blocks else 0)
 
 
-def _with_loads(stream: Stream, route: _Route, asked: int, longest: int) -> Stream:
+def _with_loads(stream: Stream, route: Route, asked: int, longest: int) -> Stream:
     """Its path and load width. No vector is longer than `longest`, the run that the tensor's layout keeps together."""
     threads, target, stored = route.shape.threads, route.target, stream.stored
     along, lines = (stream.depth, stream.rows) if stream.k_contiguous else (stream.rows, stream.depth)
     unit, elements = unit_of(stored), stream.rows * stream.depth
-    widest = power_of_two_dividing(along, min(longest, _floor_power_of_two(128 // stored.bits)))
+    widest = power_of_two_dividing(along, min(longest, floor_power_of_two(128 // stored.bits)))
     if widest < unit:
         return replace(stream, path="elements")
     if stream.path == "direct" and not stream.transposes:
@@ -230,7 +111,7 @@ def _with_loads(stream: Stream, route: _Route, asked: int, longest: int) -> Stre
             return replace(stream, width=max((w for w in usable if asked <= 0 or w <= asked), default=usable[0]))
     automatic = 1 if asked == -2 else elements // threads if stream.tensor == "values" else widest
     least = max(unit, 1 << (ceil_div(elements, threads * _MOST_LOADS) - 1).bit_length())
-    width = min(widest, max(least, _floor_power_of_two(asked if asked > 0 else automatic)))
+    width = min(widest, max(least, floor_power_of_two(asked if asked > 0 else automatic)))
     if not stream.transposes:
         return replace(stream, path="registers", width=width)
     if unit > 1:  # whole words in both directions
@@ -241,9 +122,9 @@ def _with_loads(stream: Stream, route: _Route, asked: int, longest: int) -> Stre
     return replace(stream, path="registers", width=width, gang=gang)
 
 
-def _values(route: _Route, fragment: Fragment, interleave: int) -> Stream:
+def _values(route: Route, fragment: Fragment, interleave: int) -> Stream:
     operand, shape, wishes = route.operand, route.shape, route.wishes
-    rows, along_k = shape.rows(route.side), _runs_along_k(operand)
+    rows, along_k = shape.rows(route.side), runs_along_k(operand)
     if route.decoded:
         return Stream(
             "decoded", route.fed, route.fed, rows, shape.depth, along_k, route.k_fastest, "elements", 1, fragment
@@ -258,11 +139,11 @@ def _values(route: _Route, fragment: Fragment, interleave: int) -> Stream:
     else:
         longest = operand.k_pack if operand.k_pack > 1 and not operand.k_contiguous else BANK_BYTES
         stream = _with_loads(stream, route, wishes.load_width, longest)
-    if operand.swizzled and stream.depth % operand.swizzle_run and not _is_power_of_two(stream.depth):
+    if operand.swizzled and stream.depth % operand.swizzle_run and not is_power_of_two(stream.depth):
         return replace(stream, path="elements", width=1, gang=1)
     even = (
         stream.gangs % shape.threads == 0
-        and _is_power_of_two(stream.gangs)
+        and is_power_of_two(stream.gangs)
         and stream.gangs > shape.threads > shape.wave
     )
     hinted = stream.path in ("registers", "vgpr") or (stream.path == "direct" and route.target.dialect == "hip")
@@ -270,7 +151,7 @@ def _values(route: _Route, fragment: Fragment, interleave: int) -> Stream:
     return replace(stream, by_wave=by_wave, non_temporal=hinted and wishes.non_temporal >= 4)
 
 
-def _extra(route: _Route, values: Stream) -> Stream | None:
+def _extra(route: Route, values: Stream) -> Stream | None:
     operand, side_bytes = route.operand, route.shape.instruction.side
     if route.decoded or not (operand.sparse or operand.scale_block):
         return None
@@ -280,20 +161,20 @@ def _extra(route: _Route, values: Stream) -> Stream | None:
     tensor: Literal["positions", "scales"] = "positions" if operand.sparse else "scales"
     stream = Stream(tensor, DataType.I8, DataType.I8, values.rows, depth, along_k, along_k, path, 1, fragment)
     run = operand.scale_run if operand.scale_block and operand.shuffled_scales else 0
-    if run and along_k and depth % run and not _is_power_of_two(depth):
+    if run and along_k and depth % run and not is_power_of_two(depth):
         return replace(stream, path="elements")
     return _with_loads(stream, route, -1, run or BANK_BYTES)
 
 
-def _feed(route: _Route, unroll: int, natural: bool) -> Feed:
+def _feed(route: Route, unroll: int, natural: bool) -> Feed:
     staged, asked = route.staged, route.wishes.interleave
     as_staged = not route.converts_late and not route.to_vgpr
     matrices = natural and route.target.dialect == "cuda" and as_staged and staged.bits <= 32
     transposing = matrices and not route.k_fastest and staged.bits == 16
-    widest = min(8, _floor_power_of_two(128 // staged.bits))
+    widest = min(8, floor_power_of_two(128 // staged.bits))
     # mma.sync takes adjacent registers, so a read that serves several of them would need a move for each register.
     alone = natural and route.target.dialect == "cuda" and not route.k_fastest and staged.bits >= 16
-    wanted = _floor_power_of_two(asked) if asked > 0 else 1 if alone else widest
+    wanted = floor_power_of_two(asked) if asked > 0 else 1 if alone else widest
     interleave = power_of_two_dividing(route.shape.wave_tiles(route.side), min(wanted, widest))
     fragment = _natural(route.layout) if natural else _adjacent(route.layout, unroll)
     fragment = replace(fragment, by_matrix=matrices and (route.k_fastest or (transposing and interleave == 1)))
@@ -314,7 +195,7 @@ def _granted(wishes: Wishes, feed: Feed) -> Wishes:
 @lru_cache(maxsize=1 << 14)
 def feeds_of(shape: Shape, wishes: tuple[Wishes, Wishes], kind: ProblemType, target: Target) -> tuple[Feed, Feed, int]:
     """A's, B's, and the instructions along K in one step."""
-    routes = [_Route(side, kind.operand(side), each, shape, target) for side, each in zip(SIDES, wishes, strict=True)]
+    routes = [Route(side, kind.operand(side), each, shape, target) for side, each in zip(SIDES, wishes, strict=True)]
     instruction = shape.instruction
     # Side bytes pin the instruction's own order of K. For mma.sync any other costs a move of each register.
     in_order = instruction.style == "mma"
