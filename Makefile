@@ -8,6 +8,7 @@ PINS ?=
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 EXTRAS = $(shell $(PYTHON) -c 'from tuner.devices.presence import wanted_extras as w; print(*w(), sep=",")')
+GPU_EXAMPLES := gfx942 fp8_epilogue sparse block_scaled  # each has solutions on every GPU
 
 .PHONY: tune test lint test-gpu bench corpus
 
@@ -27,7 +28,7 @@ test: lint
 test-gpu: $(VENV)/.test
 	$(BIN)/tuner doctor --require-gpu
 	$(BIN)/pytest -q -m 'gpu or hopper' $(ARGS)
-	for config in problem_configs/gfx*.yaml; do $(BIN)/tuner verify $$config --sample 2 || exit; done
+	for name in $(GPU_EXAMPLES); do $(BIN)/tuner verify problem_configs/$$name.yaml --sample 2 || exit; done
 	$(BIN)/tuner run $(CONFIG) results/runs/test-gpu --remeasure --baseline
 
 bench: $(VENV)/.test
