@@ -18,7 +18,7 @@ from tuner.model.specs.tiled import TiledSpec
 from tuner.model.targets import TARGETS
 from tuner.model.type_combinations import TYPE_COMBINATIONS
 from tuner.space.families import resolve
-from tuner.space.families.hopper import instruction_types
+from tuner.space.families.hopper_forms import instruction_types
 from tuner.space.features import FAMILY_RULES, RULES
 from tuner.space.rules import Rejected
 

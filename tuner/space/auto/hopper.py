@@ -11,7 +11,7 @@ from tuner.model.solution import Solution
 from tuner.model.specs.hopper import SLAB, cluster_capacity
 from tuner.model.targets import Target
 from tuner.space.cost.hopper import Shape, shape_us
-from tuner.space.families.hopper import can_widen_late, instruction_types, is_k_major, packed_side, usual_depth
+from tuner.space.families.hopper_forms import can_widen_late, instruction_types, is_k_major, packed_side, usual_depth
 from tuner.space.rules import Rejected
 
 # Slabs, slices, the team along X and Y, and teams.
