@@ -4,12 +4,13 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 from tuner.devices.discovery import choose_target
 from tuner.devices.protocol import Device, DeviceInfo
 from tuner.devices.vendor import Refused, VendorLibrary, open_vendor_library
 from tuner.harness.baseline import Peer, fastest_peer
-from tuner.harness.fixture import Fixture
+from tuner.harness.fixture import Binder, Fixture
 from tuner.harness.measure import FINAL_BUDGET_US, binder_of, measure, retime
 from tuner.harness.timing import Control, Times
 from tuner.model.errors import DeviceMemoryError, ToolError
@@ -27,6 +28,9 @@ _LAST_ROUND = 5  # finalists that are left after the heats
 _HEAT_MARGIN = 1.03
 _HEAT_COPIES = 128
 _MODULES_KEPT = 256
+_SPINNING_S = 0.2
+
+_Field = Sequence[tuple[Binder, float]]  # each with an estimate of its time
 
 
 @dataclass(frozen=True)
@@ -143,6 +147,20 @@ class Bench:
             return Baseline(self._library.name if self._library else "", message=str(refusal)), None
         return Baseline(self._library.name, error=peer.error), peer
 
+    def _last_round(
+        self, fixture: Fixture, field: _Field, timer: Callable[[_Field], list[Times]], with_baseline: bool
+    ) -> tuple[list[Times], Baseline | None]:
+        """A host's BLAS leaves threads spinning that would slow whatever came next, so there it runs last, alone."""
+        if not with_baseline:
+            return timer(field), None
+        earlier = timer(field) if self._executor.device.host_memory else []
+        baseline, peer = self._peer(fixture)
+        if not peer:
+            return earlier or timer(field), baseline
+        *found, vendor = earlier + timer([*field[len(earlier) :], (peer.binder, peer.time_us)])
+        time.sleep(_SPINNING_S if earlier else 0)
+        return found, replace(baseline, time_us=vendor.median)
+
     def finals(
         self, event: Event, entrants: Sequence[tuple[Entrant, float]], with_baseline: bool, share: float = 1.0
     ) -> Finals:
@@ -159,14 +177,11 @@ class Bench:
                 left.sort(key=lambda index: times[index].median)
                 reach = times[left[0]].median * (_HEAT_MARGIN + (times[left[0]].spread or 0))
                 left = [index for index in left[:_LAST_ROUND] if times[index].median <= reach]
-            baseline, peer = self._peer(fixture) if with_baseline else (None, None)
-            last = [field[index] for index in left] + ([(peer.binder, peer.time_us)] if peer else [])
-            found = retime(fixture, last, budget_us=budget_us, flush=flush)
+            timer = partial(retime, fixture, budget_us=budget_us, flush=flush)
+            found, baseline = self._last_round(fixture, [field[index] for index in left], timer, with_baseline)
         if times:  # the clocks have moved since the heats, whose times are known relative to the winner's
-            winner, best = min(zip(left, found, strict=False), key=lambda pair: pair[1].median)
+            winner, best = min(zip(left, found, strict=True), key=lambda pair: pair[1].median)
             drift = best.median / times[winner].median
             times = {index: heat.scaled(drift) for index, heat in times.items()}
-        times |= zip(left, found, strict=False)
-        if baseline and peer:
-            baseline = replace(baseline, time_us=found[-1].median)
+        times |= zip(left, found, strict=True)
         return Finals([times[index] for index in range(len(field))], left, baseline, control_us)

@@ -13,7 +13,7 @@ from tuner.space.families import resolve
 from tuner.space.grid import Grid, Survey, sample, survey
 from tuner.space.rules import Rejected
 
-MOST_COUNTED = 40_000  # permutations that differ on the target
+MOST_COUNTED = 20_000  # permutations that differ on the target
 _DRAWS = 6000
 _PROBES = 6000  # permutations spent on finding what each axis does
 
@@ -72,7 +72,7 @@ def _inferred(group: Group, grid: Grid, target: Target, most_counted: int) -> Ce
     rest = replace(
         group, axes=tuple(axis[:1] if is_free else axis for axis, is_free in zip(grid.axes, free, strict=True))
     )
-    if rest.permutations <= most_counted:
+    if rest.permutations <= min(most_counted, _DRAWS):
         found = survey(rest, target)
         solutions, kernels = _counted(found)
         for first in (probes[0] for probes, is_free in zip(lines, free, strict=True) if is_free):
