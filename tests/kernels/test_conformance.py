@@ -36,8 +36,8 @@ def test_emulated_tiled(seed):
 
 
 SELDOM_DRAWN = {
-    "narrowed with scales": kind_of(
-        Operand(T.F16, T.E4M3FNUZ, True, scale_from_amax=True),
+    "narrowed with scales, one from a sparse amax": kind_of(
+        Operand(T.F16, T.E4M3FNUZ, True, sparse=True, scale_from_amax=True),
         Operand(T.F32, T.E5M2FNUZ, False),
         T.E5M2FNUZ,
         scale_ab="scalar",

@@ -25,7 +25,7 @@ KIND = kind_of(
 )
 SUPPORT = (
     AmaxSpec(KIND, "a"),
-    *(spec(KIND) for spec in (BiasGradientSpec, ReduceSpec, WriteMembersSpec, IndexMembersSpec)),
+    *(spec(KIND) for spec in (BiasGradientSpec, ReduceSpec, IndexMembersSpec)),
 )
 
 
@@ -40,7 +40,7 @@ def assert_compile(specs, name):
     [pytest.param("sm_90", marks=pytest.mark.nvidia_compiler), pytest.param("gfx950", marks=pytest.mark.amd_compiler)],
 )
 def test_the_harness_and_the_support_kernels_compile(name):
-    assert_compile((*HARNESS_SPECS, *SUPPORT), name)
+    assert_compile((*HARNESS_SPECS, *SUPPORT, WriteMembersSpec(KIND, 64 if name == "sm_90" else 8)), name)
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")

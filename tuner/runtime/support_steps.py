@@ -12,6 +12,7 @@ from tuner.runtime.plan import Argument, Pointer, Step, nested
 
 _LEAST_TERMS_PER_SLICE = 32
 _MOST_SLICES = 128
+_HOPPER_MEMBERS = 64  # it takes 32 KiB of arguments
 
 
 def _member_table(call: GemmCall) -> list[Step]:
@@ -20,10 +21,10 @@ def _member_table(call: GemmCall) -> list[Step]:
         index = IndexMembersSpec(kind)
         own: dict[str, Argument] = {"given": Pointer(MEMBERS), "tile_m": call.spec.tile_m, "tile_n": call.spec.tile_n}
         return [Step(index, call.flat(index, len(call.members)), nested("gemm", call.arguments) | own)]
-    write, steps = WriteMembersSpec(kind), []
+    write, steps = WriteMembersSpec(kind, _HOPPER_MEMBERS) if call.target.wgmma else WriteMembersSpec(kind), []
     table, size = cast(Pointer, call.arguments["members"]), gemm_arguments(kind.scalar).size
-    for first in range(0, len(call.members), write.CAPACITY):
-        some = call.members[first : first + write.CAPACITY]
+    for first in range(0, len(call.members), write.capacity):
+        some = call.members[first : first + write.capacity]
         arguments: dict[str, Argument] = {
             "table": Pointer(table.buffer, table.offset + first * size),
             "count": len(some),

@@ -70,13 +70,13 @@ class WriteMembersSpec(KernelSpec):
 
     tag = "write_members"
     template = "support/write_members.cpp.j2"
-    CAPACITY: ClassVar = 8  # fit the 4 KiB of arguments that every GPU takes
 
     type: ProblemType
+    capacity: int = 8  # fit the 4 KiB of arguments that every GPU takes
 
     @property
     def arguments(self) -> Struct:
-        members = fields(gemm_arguments(self.type.scalar), " ".join(f"member{i}" for i in range(self.CAPACITY)))
+        members = fields(gemm_arguments(self.type.scalar), " ".join(f"member{i}" for i in range(self.capacity)))
         return Struct("WriteMembers", (*members, *fields("pointer", "table"), *fields("i32", "count")))
 
 
