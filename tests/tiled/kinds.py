@@ -87,7 +87,14 @@ CASES = {
     ),
     "unaligned": case("gfx942", kind_of(T.F16, trans="NT"), matrix(), ODD, WorkGroupMapping=-2, WorkGroupMappingXCC=8),
     "empty_k": case("gfx942", BF16, matrix((4, 2)), Size(150, 70, 1, 0), PrefetchGlobalRead=2, SourceSwap=True),
-    "remap": case("gfx1201", kind_of(dest=T.BF16, **FUSED), matrix((2, 4)), StoreRemapVectorWidth=8, DepthU=16),
+    "remap": case(
+        "gfx1201",
+        kind_of(dest=T.BF16, **FUSED),
+        matrix((2, 4)),
+        StoreRemapVectorWidth=8,
+        DepthU=16,
+        PrefetchEpilogue=True,
+    ),
     "local_split": case("gfx942", BF16, matrix(waves=(1, 1)), WorkGroup=(4, 4, 4)),
     "split_k": case("gfx942", kind_of(*FNUZ, **FUSED), matrix(k=32), GlobalSplitU=3, StorePriorityOpt=True),
     "split_k_in_kernel": case(

@@ -48,6 +48,7 @@ ELSEWHERE = {
     "ThreadTile": (plain(), BF16, "gfx942", (2, 4)),
     "WavefrontSize": ({"MatrixInstruction": (16, 16, 16, 1), "WorkGroup": (16, 16, 1)}, BF16, "gfx1100", 32),
     "ConvertAfterDS": (SMALL, kind_of(*FNUZ), "sm_90", True),
+    "PrefetchEpilogue": (SMALL, BF16, "sm_90", True),
     "BlocksPerUnit": (SMALL, BF16, "sm_90", 2),
     "1LDSBuffer": (SMALL, BF16, "gfx942", 1),
     "MaxLDS": (SMALL | {"1LDSBuffer": -1}, BF16, "gfx942", 20000),
@@ -65,7 +66,7 @@ def test_each_parameter_that_is_read_changes_the_source_or_the_launch(name):
 
 @pytest.mark.parametrize("target", ["sm_90", "gfx1100"])
 def test_a_parameter_that_a_target_does_not_read_changes_nothing(target):
-    unread = {name: CHANGES[name] for name in READS - reads_on(TARGETS[target])}
+    unread = {name: CHANGES.get(name, True) for name in READS - reads_on(TARGETS[target])}
     assert unread
     assert resolved(SMALL | unread, target=target) == resolved(SMALL, target=target)
 

@@ -95,6 +95,7 @@ _OWN = [
     Parameter("DeferStores", False, _BOOL, "A finished tile waits in registers, and leaves under the next", own=True),
     Parameter("WidenLate", False, _BOOL, "One FNUZ operand is widened in registers, not in a copy", own=True),
     Parameter("EarlyPrefetch", 0, range(65), "K tiles prefetched to L2 while the kernel before ends", own=True),
+    Parameter("PrefetchEpilogue", False, _BOOL, "C, bias and scales are prefetched to L2 as a tile starts", own=True),
 ]
 
 # These steer Tensile's assembly generator. A C++ compiler makes those choices itself, so any value is accepted.

@@ -43,6 +43,7 @@ class Output:
     low_priority: bool = False
     non_temporal_c: bool = False
     non_temporal_d: bool = False
+    warm: bool = False  # what the epilogue reads is prefetched as the tile starts
     atomic: bool = False  # splits of K add into one slice, in any order
 
 
@@ -126,10 +127,21 @@ class TiledSpec(GemmSpec):
     def buffer_bytes(self) -> int:
         return sum(stream.lds_bytes for stream in self.streams)
 
+    @property
+    def pipelined(self) -> bool:
+        return all(stream.path != "elements" for stream in self.streams)
+
     @cached_property
     def stagger_bytes(self) -> int:
         """A K tile's length in a row of A, or 0 if there is no pipelined loop whose order could be staggered."""
-        return 0 if any(s.path == "elements" for s in self.streams) else self.type.a.element.bytes(self.depth)
+        return self.type.a.element.bytes(self.depth) if self.pipelined else 0
+
+    @property
+    def awaits_late(self) -> bool:
+        """Whether a block can work out its addresses while the kernel before it ends: that reads no memory."""
+        kind = self.type
+        reads = kind.grouped or kind.pointer_batched or kind.scales_on_load("a") or kind.scales_on_load("b")
+        return self.schedule == "once" and not reads
 
     @property
     def remap_pitch(self) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from tuner.model.instructions import Instruction
-from tuner.model.integers import ceil_div, floor_power_of_two, is_power_of_two, power_of_two_dividing
+from tuner.model.integers import ceil_div, floor_power_of_two, is_power_of_two, power_of_two_dividing, round_up
 from tuner.model.parameters import Value
 from tuner.model.problem import SIDES, Problem
 from tuner.model.solution import Solution
@@ -21,6 +21,8 @@ _SPLITS = (1, 2, 3, 4, 6, 8, 16, 32)
 _TILES_KEPT = 6
 _LEAST_SPLIT_K = 256
 _NARROW = 64
+_MOST_AT_ONCE = 1024
+_WIDEST_LOADS: Values = {"GlobalReadVectorWidthA": 32, "GlobalReadVectorWidthB": 32}
 
 
 @dataclass(frozen=True)
@@ -161,8 +163,22 @@ class _Space:
         if tiles < 0.9 * units * ceil_div(tiles, units) and self.problem.size.k >= 2 * _LEAST_SPLIT_K:
             yield {"StreamK": 2}
 
+    def at_once(self) -> Iterator[Values]:
+        """For a problem whose time is latency: small tiles, waves that split K, and all of K in flight together."""
+        kind, (size_m, size_n) = self.problem.type, self.instruction.shape(self.swapped)
+        tiles = [(m, n) for m, n in ((16, 8), (16, 16), (32, 16), (32, 32)) if m % size_m == 0 and n % size_n == 0]
+        tiles = [tile for tile in tiles if self.tile_count(tile) <= self.target.compute_units][:2]
+        paths: list[Values] = [{}, {"DirectToLds": 1}]
+        if kind.a.k_contiguous and kind.b.k_contiguous:
+            paths.append({"DirectToVgprA": True, "DirectToVgprB": True})
+        depth = round_up(self.problem.size.k, 8 * self.instruction.k)
+        fixed: Values = {"DepthU": depth, "PrefetchGlobalRead": 0, "PrefetchLocalRead": 0, "PrefetchEpilogue": True}
+        for tile, waves_k, path in product(tiles if 0 < depth <= _MOST_AT_ONCE else (), (4, 8), paths):
+            yield self.tiling(tile, (1, 1, waves_k)) | fixed | path
+
     def solutions(self) -> Iterator[Solution]:
         fixed, pipelines = self.fixed(), list(self.pipelines())
+        yield from (Solution(_WIDEST_LOADS | fixed | values) for values in self.at_once())
         for tile in self.tiles():
             launches = list(self.launches(tile))
             for waves in self.wave_grids(tile):

@@ -32,6 +32,7 @@ _KERNEL = (
     *("SourceSwap", "LocalReadVectorWidth", "TransposeLDS", "ConvertAfterDS", "DirectToLds", "1LDSBuffer"),
     *("PrefetchGlobalRead", "PrefetchLocalRead", "MaxLDS", "MaxOccupancy", "BlocksPerUnit", "StorePriorityOpt"),
     *("StoreVectorWidth", "StoreRemapVectorWidth", "VectorStore", "NonTemporal", "NonTemporalC", "NonTemporalD"),
+    "PrefetchEpilogue",
 )
 _LAUNCH = (
     *LAUNCH_PARAMETERS,
@@ -46,6 +47,7 @@ _ATOMICS, _SLICES, _SINGLE_KERNEL = "SingleBuffer", "MultipleBuffer", "MultipleB
 def reads_on(target: Target) -> frozenset[str]:
     """`READS`, without what this target has no means for."""
     lacking = {"StorePriorityOpt": target.dialect != "hip", "DirectToLds": not target.direct_load_bytes}
+    lacking["PrefetchEpilogue"] = target.dialect != "cuda"
     return READS - {name for name, lacks in lacking.items() if lacks}
 
 
@@ -66,7 +68,7 @@ def _cache_policy(solution: Solution, tensor: str) -> int:
 def _pipelined(spec: TiledSpec, solution: Solution, target: Target, lds_limit: int) -> TiledSpec:
     """With its buffers, and how far it loads and reads ahead."""
     paths = {stream.path for stream in spec.streams}
-    if "elements" in paths:
+    if not spec.pipelined:
         return spec
     direct, one_buffer = "direct" in paths, solution.integer("1LDSBuffer")
     # Registers hold one tile beside the one being staged. Only NVIDIA can wait for the oldest of many direct loads.
@@ -125,6 +127,7 @@ def _kernel(shape: Shape, solution: Solution, summing: str, kind: ProblemType, t
         low_priority=solution.flag("StorePriorityOpt") and target.dialect == "hip",
         non_temporal_c=summing != _ATOMICS and kind.use_beta and _cache_policy(solution, "C") >= 4,
         non_temporal_d=summing != _ATOMICS and _cache_policy(solution, "D") >= 4,
+        warm=solution.flag("PrefetchEpilogue") and target.dialect == "cuda" and spec.pipelined,
         atomic=summing == _ATOMICS,
     )
     spec = replace(spec, output=output)

@@ -61,6 +61,7 @@ def kernel_values(spec: TiledSpec, target: Target) -> dict[str, Value]:
         "PrefetchLocalRead": spec.read_ahead,
         "BlocksPerUnit": spec.blocks_per_unit,
         "StoreRemapVectorWidth" if output.remap_tiles else "StoreVectorWidth": output.width,
+        "PrefetchEpilogue": output.warm,
         "StorePriorityOpt": output.low_priority,
         "NonTemporalC": _NON_TEMPORAL * output.non_temporal_c,
         "NonTemporalD": _NON_TEMPORAL * output.non_temporal_d,
