@@ -18,7 +18,7 @@ from tuner.model.dtypes import DataType
 from tuner.model.launch import Binary
 from tuner.model.problem import Operand, ProblemType
 from tuner.model.solution import Solution
-from tuner.model.specs.hopper import RepackSpec
+from tuner.model.specs.hopper_support import RepackSpec
 from tuner.model.targets import TARGETS
 from tuner.space.families import resolve
 
