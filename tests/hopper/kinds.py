@@ -69,7 +69,6 @@ KINDS = {
     "fp8_out": case((64, 1, 1, 1, 1), **FP8, dest=T.E4M3),
     "fp8_transposed": case((128, 1, 1, 2, 1), (400, 135, 2, 650), "NT", T.E4M3, T.E5M2, T.BF16),
     "fnuz": case((128, 1, 1, 2, 1), (400, 135, 2, 650), "TT", T.E4M3FNUZ, T.E5M2FNUZ, T.F32),
-    "fnuz_widened_late": case((64, 1, 1, 3, 1), FP8["size"], "TN", T.E4M3FNUZ, T.E5M2FNUZ, T.F32, WidenLate=True),
     "tf32": case((128, 1, 1, 2, 1), trans="NN", a=T.XF32),
     "grouped": changed(case((128, 1, 1, 2, 1), ClusterShape=(2, 1, 1), fused=Activation.RELU), GROUP),
     "grouped_split_k": changed(case((64, 1, 1, 1, 1), GlobalSplitU=2), GROUP[::2]),

@@ -19,7 +19,7 @@ COMPILED = (
     "stream_k",
     "cluster_split",
     "fp8_transposed",
-    "fnuz_widened_late",
+    "fnuz",
     "grouped",
     "sparse_b",
     "mxfp4",
@@ -51,15 +51,13 @@ def test_each_kind_of_kernel_passes_the_full_check(check, name):
 
 
 @pytest.mark.hopper
-@pytest.mark.parametrize("fill", ["finite_codes", "nan"])
-@pytest.mark.parametrize("swapped", [False, True])
-@pytest.mark.parametrize("late", [False, True])
-def test_every_fnuz_code_is_right(check, late, swapped, fill):
+@pytest.mark.parametrize(
+    "fills", [Fills("finite_codes", "finite_codes"), Fills(4, 1), Fills(1, 4)], ids=["finite", "nan_a", "nan_b"]
+)
+@pytest.mark.parametrize("trans", ["TN", "NT"])
+def test_every_fnuz_code_is_right(check, trans, fills):
     """With K = 1 no code hides behind a larger one's product, and 4,096 draws hold them all."""
-    size, values = (4096, 4096, 1, 1, 0, 0, 16, 16), {"WidenLate": late, "SwapOperands": swapped}
-    problem, solution = case((64, 1, 1, 1, 1), size, "TN", T.E4M3FNUZ, T.E5M2FNUZ, T.F32, beta=False, **values)
-    nan_in_x = Fills(1, 4) if swapped else Fills(4, 1)
-    fills = Fills(fill, fill) if fill == "finite_codes" else nan_in_x
+    problem, solution = case((64, 1, 1, 1, 1), (4096, 4096, 1, 1), trans, T.E4M3FNUZ, T.E5M2FNUZ, T.F32, beta=False)
     assert check("gpu", problem, solution.values, settings=Settings(fills)).fault == ""
 
 

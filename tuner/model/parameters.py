@@ -93,7 +93,6 @@ _OWN = [
     Parameter("BlocksPerUnit", 1, (1, 2, 3, 4), "Blocks that fit one multiprocessor together", own=True),
     Parameter("StoreStages", -1, range(-1, 33), "Buffers for TMA stores; 0 stores from registers", own=True),
     Parameter("DeferStores", False, _BOOL, "A finished tile waits in registers, and leaves under the next", own=True),
-    Parameter("WidenLate", False, _BOOL, "One FNUZ operand is widened in registers, not in a copy", own=True),
     Parameter("EarlyPrefetch", 0, range(65), "K tiles prefetched to L2 while the kernel before ends", own=True),
     Parameter("PrefetchEpilogue", False, _BOOL, "C, bias and scales are prefetched to L2 as a tile starts", own=True),
 ]

@@ -118,13 +118,7 @@ class HopperSpec(GemmSpec):
 
     @property
     def x_form(self) -> str:
-        if self.side is None:
-            return "widened" if self.tile(self.x_side).dtype.bits < self.dtype.bits else "dense"
-        return "sparse" if self.type.operand(self.x_side).sparse else "scaled"
-
-    @property
-    def x_in_registers(self) -> bool:
-        return self.x_form in ("scaled", "widened")
+        return "dense" if self.side is None else "sparse" if self.type.operand(self.x_side).sparse else "scaled"
 
     @property
     def dtype(self) -> DataType:
@@ -217,7 +211,7 @@ class HopperSpec(GemmSpec):
     @property
     def sum_registers(self) -> int:
         held = self.slabs * self.columns // 2
-        widened = self.slabs * {"scaled": 64, "widened": 32}.get(self.x_form, 0)  # two runs of X
+        widened = 64 * self.slabs * (self.x_form == "scaled")  # two runs of X
         return widened + held + self.defers_stores * held // 2 + self.promotes * self.width // 2
 
     @property

@@ -11,7 +11,7 @@ from tuner.model.solution import Solution
 from tuner.model.specs.hopper import SLAB, cluster_capacity
 from tuner.model.targets import Target
 from tuner.space.cost.hopper import Shape, shape_us
-from tuner.space.families.hopper_forms import can_widen_late, instruction_types, is_k_major, packed_side, usual_depth
+from tuner.space.families.hopper_forms import instruction_types, is_k_major, packed_side, usual_depth
 from tuner.space.rules import Rejected
 
 # Slabs, slices, the team along X and Y, and teams.
@@ -53,7 +53,7 @@ def _tiles(problem: Problem, promotes: bool) -> Iterator[Shape]:
 
 def _multicasts(tile: Shape, problem: Problem) -> Iterator[tuple[int, int, int]]:
     """Clusters of four leave multiprocessors idle, which pays only where a whole side shares one tile."""
-    (m, n), size = tile.tile, problem.size
+    (m, n), size = tile.tile, max(problem.sizes, key=lambda size: size.m * size.n)
     across, along = ceil_div(size.m, m), ceil_div(size.n, n)
     yield 1, 1, 1
     for blocks in (2, 4):
@@ -105,11 +105,6 @@ def _kernel_variants(shape: Shape, problem: Problem, target: Target) -> Iterator
             2, shape.cluster[2], shape.splits
         ):
             yield {"DepthU": factor * step}
-    if can_widen_late(problem.type, shape.swapped):
-        yield {"WidenLate": True}
-        yield {"WidenLate": True, "DepthU": 2 * step}
-        if staged and several_tiles and steps <= 16:
-            yield {"WidenLate": True, "DepthU": 2 * step, "Stages": max(2, ceil_div(steps, 2)), "Persistent": 2}
     if m + n <= 144 and not several_tiles:
         yield {"BlocksPerUnit": 2}
     if staged and m * n <= 128 * 32:
@@ -121,12 +116,12 @@ def _kernel_variants(shape: Shape, problem: Problem, target: Target) -> Iterator
 
 
 def _launch_variants(shape: Shape, problem: Problem, target: Target, in_runs: bool) -> Iterator[dict[str, Value]]:
-    (m, n), size = shape.tile, problem.size
+    (m, n), size = shape.tile, max(problem.sizes, key=lambda size: size.m * size.n)
     across, along = ceil_div(size.m, m * shape.cluster[0]), ceil_div(size.n, n * shape.cluster[1])
     bands: tuple[int, ...] = (8,)
     if in_runs:  # a run of tiles shares its rows of A, or its columns of B
         bands = (min(along, 1024), -min(across, 1024))
-    elif across * along * shape.cluster[0] * shape.cluster[1] > target.compute_units:
+    elif shape.tiles(problem) > target.compute_units * problem.size.batch:
         bands = (8, 4, 16, -8)
     hints: list[dict[str, Value]] = [{}]
     if min(across, along) <= 4 and not in_runs:  # an operand streams past about once

@@ -9,7 +9,7 @@ from tuner.model.problem import Operand, ProblemType
 from tuner.model.solution import Solution
 from tuner.model.specs.hopper import SLAB, STEP_BYTES, HopperSpec, SharedTile
 from tuner.model.targets import Target
-from tuner.space.families.hopper_forms import can_widen_late, instruction_types, is_k_major, packed_side, usual_depth
+from tuner.space.families.hopper_forms import instruction_types, is_k_major, packed_side, usual_depth
 from tuner.space.families.hopper_rules import SHAPE_RULES, consumer_registers, lds_overflow, lds_room, register_overflow
 from tuner.space.rules import Rejected, enforce
 from tuner.space.tiling import LAUNCH_PARAMETERS, common_launch
@@ -24,7 +24,6 @@ _OWN = (
     "BlocksPerUnit",
     "StoreStages",
     "DeferStores",
-    "WidenLate",
     "StaggerU",
     "StaggerUStride",
 )
@@ -76,8 +75,6 @@ def _spec(solution: Solution, kind: ProblemType, target: Target) -> HopperSpec:
     depth = solution.integer("DepthU") if solution.integer("DepthU") > 0 else usual_depth(kind)
     swapped, (cluster_m, cluster_n, cluster_k) = solution.flag("SwapOperands"), solution.items("ClusterShape")
     swapped = packed_side(kind) == "b" if packed_side(kind) else swapped
-    if solution.flag("WidenLate") and can_widen_late(kind, swapped) and depth % 64 == 0:
-        a_type, b_type = (a_type, kind.b.storage) if swapped else (kind.a.storage, b_type)
     x, y = (SLAB * slabs * along_x, SLAB), (width * slices * along_y, width)
     m, n = (y, x) if swapped else (x, y)
     split, stream_k = solution.integer("GlobalSplitU") > 1, solution.flag("StreamK")
@@ -136,7 +133,6 @@ def resolve(solution: Solution, kind: ProblemType, target: Target) -> Candidate:
         "DepthU": spec.depth,
         "Stages": spec.stages,
         "StoreStages": spec.store_stages,
-        "WidenLate": spec.x_form == "widened",
         "DeferStores": spec.defers_stores,
         "StaggerU": launch.stagger,
         "StaggerUStride": launch.stagger_stride * step_bytes or 256,

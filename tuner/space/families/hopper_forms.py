@@ -46,11 +46,6 @@ def instruction_types(kind: ProblemType) -> tuple[DataType, DataType]:
     raise Rejected("hopper_lacks_type", f"wgmma does not multiply {a} by {b}; use an instruction with M below 64")
 
 
-def can_widen_late(kind: ProblemType, swapped: bool) -> bool:
-    x = kind.b if swapped else kind.a
-    return x.plain and x.k_contiguous and x.storage in (T.E4M3FNUZ, T.E5M2FNUZ) and instruction_types(kind)[0] is T.F16
-
-
 def usual_depth(kind: ProblemType) -> int:
     """One swizzled line of 128 bytes, or what fills 16 bytes of a row's block scales, the least that TMA moves."""
     return 512 if kind.a.scale_block or kind.b.scale_block else 128 // instruction_types(kind)[0].bytes()
