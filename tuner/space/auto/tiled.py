@@ -176,9 +176,23 @@ class _Space:
         for tile, waves_k, path in product(tiles if 0 < depth <= _MOST_AT_ONCE else (), (4, 8), paths):
             yield self.tiling(tile, (1, 1, waves_k)) | fixed | path
 
+    def in_one_wave(self) -> Iterator[Values]:
+        """For a few columns: one block on each unit streams its share of A's rows, and its waves split K."""
+        size, (size_m, size_n) = self.problem.size, self.instruction.shape(self.swapped)
+        rows = round_up(ceil_div(size.m * size.batch, self.target.compute_units), size_m)
+        if size.n > _NARROW // 2 or rows > 128 or self.plain or 16 not in self.target.direct_load_bytes:
+            return
+        tiles = dict.fromkeys((extent, round_up(size.n, size_n)) for extent in (rows, floor_power_of_two(2 * rows - 1)))
+        depth = floor_power_of_two(2048 // self.problem.type.a.element.bits)
+        fixed: Values = {"DirectToLds": 1, "1LDSBuffer": -1, "DepthU": depth // self.problem.type.a.k_pack}
+        for tile, ahead in product(tiles, (2, 3)):
+            waves_m = power_of_two_dividing(max(1, tile[0] // size_m // 2), 4) if is_power_of_two(tile[0]) else 1
+            yield self.tiling(tile, (waves_m, 1, 4 if waves_m > 1 else 8)) | fixed | {"PrefetchGlobalRead": ahead}
+
     def solutions(self) -> Iterator[Solution]:
         fixed, pipelines = self.fixed(), list(self.pipelines())
         yield from (Solution(_WIDEST_LOADS | fixed | values) for values in self.at_once())
+        yield from (Solution(fixed | values) for values in self.in_one_wave())
         for tile in self.tiles():
             launches = list(self.launches(tile))
             for waves in self.wave_grids(tile):
