@@ -5,6 +5,7 @@ python -m benchmarks.scaling
 
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
 from functools import partial
 from importlib import import_module
@@ -34,13 +35,13 @@ def _seconds(workers: int) -> float:
         closing(ClusterFleet(cluster, choice.model, lambda worker: choice.model, make_bench)) as fleet,
     ):
         stations = fleet.arrivals()
-        for station in stations:
-            station.call([Request("describe", (), 60)])
+        with ThreadPoolExecutor(workers) as threads:
+            list(threads.map(lambda station: station.call([Request("describe", (), 60)]), stations))
         builder, started = scripted.ScriptedBuilder(Path(folder, "cache")), time.perf_counter()
         rig = nullcontext(Rig(builder, FixedFleet(stations), choice.model))
         campaign = tune(config, choice, Path(folder), builder=builder, open_rig=lambda _: rig, outputs=False).campaign
         seconds, count = time.perf_counter() - started, sum(len(p.measurements) for p in campaign.groups[0].problems)
-    print(f"simulated, {workers} workers: {count} measurements in {seconds:.1f} s")
+    print(f"simulated, {workers} workers: {count} measurements in {seconds:.1f} s", flush=True)
     return seconds
 
 

@@ -9,4 +9,5 @@ def test_the_model_comes_close_to_the_best_of_recorded_grids_and_beats_chance():
     def behind(strategy, seeds):
         return statistics.mean(replay(strategy, *grid, 16, seed) for grid in grids for seed in range(seeds))
 
-    assert len(grids) >= 8 and behind("model", 1) < min(0.03, behind("random", 20))
+    assert len(grids) >= 8 and min(len(pool) for pool, _ in grids) >= 300
+    assert behind("model", 1) < min(0.03, behind("random", 20))

@@ -7,6 +7,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
@@ -175,9 +176,9 @@ class ClusterFleet:
         if (now := time.monotonic()) < self._looked + _LOOK_EVERY_S:
             return ()
         known, self._looked = len(self._stations), now
-        for worker in self._cluster.workers():
-            if worker not in self._seen:
-                self._enlist(worker)
+        if new := [worker for worker in self._cluster.workers() if worker not in self._seen]:
+            with ThreadPoolExecutor(len(new)) as threads:  # each takes seconds to look at its GPU
+                list(threads.map(self._enlist, new))
         if any(not station.gone for station in self._stations):
             self._staffed = now
         elif now > self._staffed + _WAIT_FOR_WORKERS_S:
