@@ -4,15 +4,17 @@ python -m benchmarks.library [--seconds 15 30]
 """
 
 import argparse
+import io
 import json
 import math
 import random
 import statistics
+import sys
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -26,7 +28,7 @@ Shape = tuple[int, int, int]  # a linear layer's outputs, tokens and inputs
 ROTATING_MB = 256
 _TYPE = {"DataType": "B", "HighPrecisionAccumulate": True, "TransposeA": True, "TransposeB": False, "Batched": True}
 _SUSTAINED_ROUNDS = 30  # about as long a load as a campaign's final, since a GPU slows under one
-_ROUNDS, _HOST_CALLS, _GRAPH_US = 9, 200, 2000
+_ROUNDS, _SHORT_ROUNDS, _HOST_CALLS, _GRAPH_US = 9, 5, 200, 2000
 
 
 def shapes(shrink: int) -> tuple[list[Shape], list[Shape]]:
@@ -50,7 +52,7 @@ def tune(sizes: Sequence[Shape], folder: Path, seconds: float, rotating_mb: int)
     results = tuner.run(folder / "config.json", folder, time_limit=seconds)
     tried = [len(result.measurements) for result in results.campaign.groups[0].problems]
     print(f"tuned {len(sizes)} sizes for {seconds:g} s: {min(tried)} to {max(tried)} candidates each, "
-          f"median {statistics.median(tried):g}", flush=True)  # fmt: skip
+          f"median {statistics.median(tried):g}")  # fmt: skip
     return results
 
 
@@ -141,7 +143,7 @@ def host_time(timer: Timer, library: tuner.Library, plans: Bare, shape: Shape) -
     times = alternately([partial(timer.host_us, calls) for calls in ways.values()])
     timer.wait()
     for name, time_us in zip(ways, times, strict=True):
-        print(f"host time, {name}: {time_us:.2f} us ({time_us - times[0]:+.2f})", flush=True)
+        print(f"host time, {name}: {time_us:.2f} us ({time_us - times[0]:+.2f})")
 
 
 def kernel_time(timer: Timer, library: tuner.Library, plans: Bare, sizes: Sequence[Shape]) -> None:
@@ -167,26 +169,32 @@ def choice(timer: Timer, library: tuner.Library, best: tuner.Library, sizes: Seq
         picked, own = (one.explain(*copies[0][:2], out=copies[0][2]) for one in (library, best))
         if own.time_us and picked.match != "exact":
             picked_us, own_us = alternately(
-                [timer.sampler(matmuls(one, copies), own.time_us) for one in (library, best)]
+                [timer.sampler(matmuls(one, copies), own.time_us) for one in (library, best)], _SHORT_ROUNDS
             )
             shares.append(min(1, own_us / picked_us))
             names = " ".join(one.solution[one.solution.index("_MT") + 1 :] for one in (picked, own))
-            print(f"  {shape}: {picked_us:.1f} us, tuned {own_us:.1f} us, {own_us / picked_us:.3f} {names}")
+            print(f"  mean {statistics.mean(shares):.3f} after", end=" ")
+            print(f"{shape}: {picked_us:.1f} us, tuned {own_us:.1f} us, {own_us / picked_us:.3f} {names}")
     mean = statistics.mean(shares)
     print(f"choice on {len(shares)} untuned sizes: mean {mean:.3f} of tuned speed, least {min(shares):.3f}")
 
 
 def main() -> None:
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(line_buffering=True)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, nargs=2, default=(60, 150), help="to tune the grid, and the 30 sizes")
     parser.add_argument("--out", type=Path, default=Path("results/runs/library"))
+    parser.add_argument("--host-only", action="store_true", help="tune one size briefly, and time only the host")
     options, timer = parser.parse_args(), Timer(torch.cuda.is_available())
     grid, between = shapes(1 if timer.on_gpu else 32)
-    results = tune(grid, options.out / "grid", options.seconds[0], timer.rotating_mb)
+    grid, seconds = (grid[:1], 2) if options.host_only else (grid, options.seconds[0])
+    results = tune(grid, options.out / "grid", seconds, timer.rotating_mb)
     library = tuner.Library.load(results.out)
     print(results.campaign.device)
     plans = Bare(results)
     host_time(timer, library, plans, grid[0])
+    if options.host_only:
+        return
     kernel_time(timer, library, plans, grid)
     best = tuner.Library.load(tune(between, options.out / "between", options.seconds[1], timer.rotating_mb).out)
     choice(timer, library, best, between)

@@ -37,3 +37,12 @@ def test_it_is_one_operator_under_torch_compile(library):
     for rows in (40, 17, 23):  # the second makes the size a symbol
         x = torch.randn(rows, 64)
         torch.testing.assert_close(compiled(x, w, bias), torch.relu(x @ w.t() + bias) + 1, atol=1e-3, rtol=1e-3)
+
+
+def test_a_remembered_call_is_not_reused_for_other_strides_types_or_frameworks(library):
+    x, w = torch.randn(6, 16), torch.randn(5, 8)
+    for a, b in ((x[:, :8], w.t()), (x[:, 8:].contiguous(), w.t()), (x[:, :8].numpy(), w.t().numpy())) * 2:
+        torch.testing.assert_close(library.matmul(a, b), a @ b, atol=1e-3, rtol=1e-3)
+    for other in (x[:, :8].double(), x[:, :8].to("meta"), x[:, :8].clone().requires_grad_()):
+        with pytest.raises(TunerError):
+            library.matmul(other, w.t())

@@ -21,7 +21,7 @@ from tuner.model.activations import Activation
 from tuner.model.errors import InputError
 
 Location = str | os.PathLike[str]
-_CALLS_KEPT = 4096
+_SHAPES_KEPT, _CALLS_FOR_A_SHAPE = 4096, 16
 
 
 def _current_gpu() -> int | None:
@@ -42,7 +42,7 @@ class Library:
         """Use `load`."""
         self._runtime: Runtime | None = runtime
         self._dispatcher = Dispatcher(runtime.package.manifest, runtime.device.info.target)
-        self._calls: dict[Hashable, Call] = {}
+        self._calls: dict[Hashable, list[Call]] = {}
         self._lock = threading.Lock()
         self._name = uuid.uuid4().hex
         self.loaded[self._name] = self
@@ -138,42 +138,41 @@ class Library:
         dest = None if out_dtype is None else data_type(out_dtype, "out_dtype")
         return Request(views, Activation[word], dest or (views["out"].dtype if "out" in views else None))
 
-    def _prepare(self, key: Hashable, framework: Framework, request: Request, alignment: int = ANY_ALIGNMENT) -> Call:
-        runtime = self._open_runtime()
-        reading, pick = self._dispatcher.choose(request, alignment)
+    def _prepare(self, arrays: Sequence[Any], activation: str | None, out_dtype: Any, alignment: int) -> Call:
+        framework, runtime = framework_of(type(arrays[0])), self._open_runtime()
+        reading, pick = self._dispatcher.choose(self._request(framework, arrays, activation, out_dtype), alignment)
         with framework.on(runtime.index):
             runtime.activate()
-            call = Call(runtime, framework, reading, pick)
-        if len(self._calls) >= _CALLS_KEPT:
+            return Call(runtime, framework, reading, pick, arrays)
+
+    def _remember(self, key: Hashable, call: Call) -> Call:
+        if len(self._calls) >= _SHAPES_KEPT:
             del self._calls[next(iter(self._calls))]
-        self._calls[key] = call
+        self._calls[key] = [call, *self._calls.get(key, ())][:_CALLS_FOR_A_SHAPE]
         return call
 
     def _run(self, arrays: list[Any], scalars: ScalarValues, activation: str | None, out_dtype: Any) -> Any:
         """This is the host time of every call, so it is written out: a loop over the arrays would double it."""
         a, b, out, c, bias, scale_a, scale_b, scale_c, scale_d, scale_alpha, metadata, aux, amax = arrays
-        framework = framework_of(type(a))
-        of = framework.signature
-        try:
-            key = (
-                activation, out_dtype, framework.needs_gradients(), of(a), of(b),
-                out is None or of(out), c is None or of(c), bias is None or of(bias),
-                scale_a is None or of(scale_a), scale_b is None or of(scale_b),
-                scale_c is None or of(scale_c), scale_d is None or of(scale_d),
-                scale_alpha is None or of(scale_alpha), metadata is None or of(metadata),
-                aux is None or of(aux), amax is None or of(amax),
-            )  # fmt: skip
-            call = self._calls.get(key)
-        except (AttributeError, RuntimeError, TypeError):
-            self._request(framework, arrays, activation, out_dtype)  # names the argument that is wrong
-            raise
         with self._lock:
-            if call is None or self._runtime is None:
-                call = self._prepare(key, framework, self._request(framework, arrays, activation, out_dtype))
+            try:
+                key = (
+                    type(a), a.shape, b.shape, activation, out_dtype, out is None, c is None, bias is None,
+                    scale_a is None, scale_b is None, scale_c is None, scale_d is None, scale_alpha is None,
+                    metadata is None, aux is None, amax is None,
+                )  # fmt: skip
+                for call in self._calls.get(key, ()):
+                    if call.accepts(*call.given(arrays)):
+                        break
+                else:
+                    call = self._remember(key, self._prepare(arrays, activation, out_dtype, ANY_ALIGNMENT))
+            except (AttributeError, RuntimeError, TypeError):
+                self._request(framework_of(type(a)), arrays, activation, out_dtype)  # names the argument that is wrong
+                raise
             if out is None:
                 out = arrays[OUT] = call.make_result()
             while alignment := call.launch(arrays, scalars):
-                call = self._calls.get((key, alignment)) or self._prepare(
-                    (key, alignment), framework, self._request(framework, arrays, activation, out_dtype), alignment
-                )
+                if alignment not in call.less_aligned:
+                    call.less_aligned[alignment] = self._prepare(arrays, activation, out_dtype, alignment)
+                call = call.less_aligned[alignment]
         return out

@@ -2,8 +2,8 @@
 
 import math
 import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from operator import attrgetter
@@ -68,13 +68,15 @@ class Framework:
     pointer: Callable[[Any], int] = attrgetter("ctypes.data")
     keeps_captured_memory = False  # whether memory taken during a graph's capture stays the graph's
 
-    def __init__(self) -> None:
-        self.needs_gradients: Callable[[], bool] = bool
-
     @staticmethod
     def signature(array: Any) -> tuple[object, ...]:
         """Equal for arrays with equal views, and quick."""
         return type(array), array.shape, array.strides, array.dtype, array.flags.writeable, array.flags.aligned
+
+    def guard(self, arrays: Sequence[Any]) -> Callable[..., bool]:
+        """Tells whether other arrays, given as arguments, have these ones' views."""
+        signature, wanted = self.signature, [*map(self.signature, arrays)]
+        return lambda *others: [*map(signature, others)] == wanted
 
     def _strided(self, array: Any, what: str, device: int | None, writable: bool = True) -> View:
         size = array.dtype.itemsize
@@ -116,7 +118,6 @@ class _CuPy(Framework):
     pointer = attrgetter("data.ptr")
 
     def __init__(self, cupy: Any) -> None:
-        super().__init__()
         self._cupy, self.array_type = cupy, cupy.ndarray
 
     @staticmethod
@@ -157,11 +158,22 @@ class _Torch(Framework):
 
     def __init__(self, torch: Any) -> None:
         self._torch, self.array_type = torch, torch.Tensor
-        self.pointer, self.needs_gradients = torch.Tensor.data_ptr, torch.is_grad_enabled
+        self.pointer = torch.Tensor.data_ptr
+        # What compiled graphs use. It is private, so everything here also works without it, at twice the host time.
+        self._quick: Any = getattr(getattr(torch._C, "_dynamo", None), "guards", None)
 
     @staticmethod
     def signature(array: Any) -> tuple[object, ...]:
         return array.shape, array.stride(), array.dtype, array.device, array.requires_grad, array.is_conj()
+
+    def guard(self, arrays: Sequence[Any]) -> Callable[..., bool]:
+        check, records_gradients = super().guard(arrays), self._torch.is_grad_enabled
+        with suppress(AttributeError, TypeError):
+            sizes, strides = [[*array.shape] for array in arrays], [[*array.stride()] for array in arrays]
+            check = self._quick.TensorGuards(*arrays, dynamic_dims_sizes=sizes, dynamic_dims_strides=strides).check
+        if any(array.requires_grad for array in arrays):
+            return lambda *others: check(*others) and not records_gradients()
+        return check
 
     def _device(self, index: int | None) -> Any:
         return self._torch.device("cpu") if index is None else self._torch.device("cuda", index)
@@ -169,13 +181,16 @@ class _Torch(Framework):
     def view(self, array: Any, what: str) -> View:
         if array.layout != self._torch.strided or array.device.type not in ("cpu", "cuda") or array.is_neg():
             raise InputError(f"{what} is not a plain dense tensor ({array.layout} on {array.device})")
-        if array.requires_grad and self.needs_gradients():
+        if array.requires_grad and self._torch.is_grad_enabled():
             raise InputError(f"{what} requires a gradient, and matmul has none; call it under torch.no_grad()")
         device = array.device.index if array.is_cuda else None
         return View(tuple(array.shape), array.stride(), data_type(array.dtype, what), device, array.is_conj())
 
     def maker(self, view: View) -> Callable[[], Any]:
         dtype, device = getattr(self._torch, str(view.dtype.numpy)), self._device(view.device)
+        only_device = view.device is None or self._torch.cuda.device_count() == 1  # it takes the current one
+        if only_device and (quick := getattr(self._quick, f"_empty_strided_{device.type}", None)):
+            return partial(quick, view.shape, view.strides, dtype)
         return partial(self._torch.empty_strided, view.shape, view.strides, dtype=dtype, device=device)
 
     def stream(self, device: int | None) -> Callable[[], int | None]:

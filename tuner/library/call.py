@@ -54,7 +54,9 @@ class Runtime:
 
 
 class Call:
-    def __init__(self, runtime: Runtime, framework: Framework, reading: Reading, pick: Pick) -> None:
+    def __init__(
+        self, runtime: Runtime, framework: Framework, reading: Reading, pick: Pick, example: Sequence[Any]
+    ) -> None:
         self._runtime, self._framework, self._reading, self._plan = runtime, framework, reading, pick.plan
         self._executor = runtime.executor_with(pick)
         self._patched: PatchedPlan | None = None
@@ -63,11 +65,14 @@ class Call:
         self._scratch_sizes = (pick.plan.workspace_bytes, pick.plan.flag_bytes)
         self._needs_scratch = any(self._scratch_sizes)
         self._scratch_of: dict[int | None, tuple[int, int]] = {}
+        self.given = itemgetter(*(at for at, array in enumerate(example) if array is not None))
+        self.accepts = framework.guard(self.given(example))
+        self.less_aligned: dict[int, Call] = {}  # stand-ins, by the alignment of the caller's addresses
         self.make_result = framework.maker(reading.result)
 
         tensors, arrays = tensors_of(reading.problem), reading.arrays
-        self._given, self._pointer = itemgetter(*map(ARRAYS.index, arrays.values())), framework.pointer
-        self._result_at = [*arrays].index("d") if reading.problem.flops else None
+        self._tensors, self._pointer = itemgetter(*map(ARRAYS.index, arrays.values())), framework.pointer
+        self._result_at = [*arrays].index("d") if reading.problem.flops and example[OUT] is not None else None
         self._low_bits = pick.plan.alignment - 1
         self._aligned = [at for at, name in enumerate(arrays) if tensors[name].count > 1 and self._low_bits]
         left_out = {name: tensor for name, tensor in tensors.items() if name not in (*arrays, "c")}
@@ -108,6 +113,9 @@ class Call:
                 self._scratch_of[stream] = found
         return found, None
 
+    def _alignment(self, addresses: Sequence[int]) -> int:
+        return alignment_of([addresses[at] for at in self._aligned])
+
     def _bind(self, addresses: Sequence[int]) -> PatchedPlan:
         with self._framework.on(self._runtime.index):
             self._runtime.activate()
@@ -116,11 +124,12 @@ class Call:
 
     def launch(self, arrays: Sequence[Any], scalars: ScalarValues) -> int:
         """Returns 0. Where the addresses are too little aligned for its plan, it runs nothing and returns how much."""
-        addresses, stream = [*map(self._pointer, self._given(arrays)), *self._constants], self._stream()
+        addresses, stream = [*map(self._pointer, self._tensors(arrays)), *self._constants], self._stream()
+        low_bits = self._low_bits
         for at in self._aligned:
-            if addresses[at] & self._low_bits:
-                return alignment_of([addresses[at] for at in self._aligned])
-        if self._result_at and addresses[self._result_at] in (addresses[0], addresses[1]):
+            if addresses[at] & low_bits:
+                return self._alignment(addresses)
+        if self._result_at and addresses[self._result_at] in addresses[:2]:
             raise InputError("out must not be a or b")
         if self._needs_scratch:
             scratch, _held_until_launched = self._scratch(stream)

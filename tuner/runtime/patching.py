@@ -32,7 +32,8 @@ class PatchedPlan:
     def __init__(self, executor: Executor, plan: Plan, places: Mapping[str, int], addresses: Sequence[int]) -> None:
         buffers = {name: addresses[at] for name, at in places.items()}
         self._launches = [executor.prepare(step, buffers, Scalars()) for step in plan.steps]
-        self._words: list[tuple[memoryview, int, int, int]] = []
+        self._words: list[tuple[memoryview, int, int]] = []
+        self._inner_words: list[tuple[memoryview, int, int, int]] = []  # of pointers into a buffer
         self._descriptors: list[tuple[bytearray, int, int, int, Callable[[int], bytes]]] = []
         self._scalars: list[tuple[Struct, bytearray, str, str]] = []
         for step, launch in zip(plan.steps, self._launches, strict=True):
@@ -48,7 +49,11 @@ class PatchedPlan:
                         continue
                     argument = pointer
                 if isinstance(argument, Pointer):
-                    self._words.append((words, offset // _WORD.size, places[argument.buffer], argument.offset))
+                    word = (words, offset // _WORD.size, places[argument.buffer])
+                    if argument.offset:
+                        self._inner_words.append((*word, argument.offset))
+                    else:
+                        self._words.append(word)
                 elif isinstance(argument, ScalarOf):
                     self._scalars.append((layout, packed, path, argument.name))
 
@@ -57,7 +62,9 @@ class PatchedPlan:
             layout.pack_into(packed, path, getattr(scalars, name))
 
     def __call__(self, addresses: Sequence[int], stream: int | None) -> None:
-        for words, slot, place, offset in self._words:
+        for words, slot, place in self._words:
+            words[slot] = addresses[place]
+        for words, slot, place, offset in self._inner_words:
             words[slot] = addresses[place] + offset
         for packed, start, place, offset, encode in self._descriptors:
             descriptor = encode(addresses[place] + offset)
