@@ -79,8 +79,11 @@ def test_a_patched_call_has_the_bytes_of_one_bound_afresh(tile, address_first):
         return list(device.launched)
 
     earlier, patched = launches(*first, 1), launches(*second, 3)
+    launches(*first, 3)
+    by_shortcut = launches(*second, 3)
     library._calls.clear()
-    assert earlier != patched == launches(*second, 3)
+    library._shortcuts.clear()
+    assert earlier != patched == by_shortcut == launches(*second, 3)
     assert patched[0][0].startswith("hopper")
 
 
@@ -88,6 +91,8 @@ def test_a_patched_call_has_the_bytes_of_one_bound_afresh(tile, address_first):
 def test_what_tma_cannot_take_goes_to_the_fallback(k, offset):
     library, device = library_of({(192, 128, 1, 2048): [5.0, 6.0]}, {})
     a, b = halves(128, k, offset), halves(192, k).T
+    library.matmul(halves(128, k), b)
+    device.launched.clear()
     library.matmul(a, b)
     assert library.explain(a, b).match == "fallback"
     assert [symbol.split("_")[0] for symbol, _, _ in device.launched] == ["tiled"]

@@ -16,6 +16,7 @@ from tuner.library.catalog import Choice
 from tuner.library.dispatch import ANY_ALIGNMENT, Dispatcher
 from tuner.library.readings import ARRAYS, Request
 from tuner.library.scratch import Scratch
+from tuner.library.shortcut import Shortcut
 from tuner.library.sources import device_for, load_package
 from tuner.model.activations import Activation
 from tuner.model.errors import InputError
@@ -32,6 +33,12 @@ def _current_gpu() -> int | None:
     return int(cupy.cuda.get_device_id()) if cupy and cupy.cuda.is_available() else None
 
 
+def _remember(table: dict[Hashable, list[Any]], key: Hashable, item: object) -> None:
+    if len(table) >= _SHAPES_KEPT:
+        del table[next(iter(table))]
+    table[key] = [item, *table.get(key, ())][:_CALLS_FOR_A_SHAPE]
+
+
 class Library:
     """A campaign's measured kernels, on one device. Threads may share it."""
 
@@ -43,6 +50,7 @@ class Library:
         self._runtime: Runtime | None = runtime
         self._dispatcher = Dispatcher(runtime.package.manifest, runtime.device.info.target)
         self._calls: dict[Hashable, list[Call]] = {}
+        self._shortcuts: dict[Hashable, list[Shortcut]] = {}  # by the shapes of a and b
         self._lock = threading.Lock()
         self._name = uuid.uuid4().hex
         self.loaded[self._name] = self
@@ -87,10 +95,23 @@ class Library:
         stream. `beta` is 1 where `c` is given. `aux` receives the values before the activation, and `amax` the
         largest magnitude before `scale_d`. `metadata` belongs to an operand that `tuner.sparse` compressed.
         """
-        arrays = [a, b, out, c, bias, scale_a, scale_b, scale_c, scale_d, scale_alpha, metadata, aux, amax]
-        scalars = (alpha, beta, seed, *activation_args)
+        scalars = (alpha, beta, seed, *activation_args) if len(activation_args) else (alpha, beta, seed)
         torch = sys.modules.get("torch")
-        if torch is not None and torch.compiler.is_compiling():
+        tracing = torch is not None and torch.compiler.is_compiling()
+        if not tracing:
+            with self._lock:
+                try:
+                    for shortcut in self._shortcuts[a.shape, b.shape]:
+                        result = shortcut(
+                            a, b, out, c, bias, scale_a, scale_b, scale_c, scale_d, scale_alpha, metadata, aux, amax,
+                            scalars, activation, out_dtype,
+                        )  # fmt: skip
+                        if result is not None:
+                            return result
+                except (KeyError, AttributeError, RuntimeError, TypeError):
+                    pass  # a new shape, or a wrong argument that the general path will name
+        arrays = [a, b, out, c, bias, scale_a, scale_b, scale_c, scale_d, scale_alpha, metadata, aux, amax]
+        if tracing:
             from tuner.library.torch_op import traced_matmul
 
             return traced_matmul(self._name, arrays, scalars, activation, out_dtype)
@@ -113,6 +134,7 @@ class Library:
         with self._lock:
             if self._runtime:
                 self._calls.clear()
+                self._shortcuts.clear()
                 self._runtime.scratch.close()
                 self._runtime = None
 
@@ -145,34 +167,28 @@ class Library:
             runtime.activate()
             return Call(runtime, framework, reading, pick, arrays)
 
-    def _remember(self, key: Hashable, call: Call) -> Call:
-        if len(self._calls) >= _SHAPES_KEPT:
-            del self._calls[next(iter(self._calls))]
-        self._calls[key] = [call, *self._calls.get(key, ())][:_CALLS_FOR_A_SHAPE]
-        return call
-
     def _run(self, arrays: list[Any], scalars: ScalarValues, activation: str | None, out_dtype: Any) -> Any:
-        """This is the host time of every call, so it is written out: a loop over the arrays would double it."""
-        a, b, out, c, bias, scale_a, scale_b, scale_c, scale_d, scale_alpha, metadata, aux, amax = arrays
+        """The general path."""
+        a, b = arrays[:2]
         with self._lock:
             try:
-                key = (
-                    type(a), a.shape, b.shape, activation, out_dtype, out is None, c is None, bias is None,
-                    scale_a is None, scale_b is None, scale_c is None, scale_d is None, scale_alpha is None,
-                    metadata is None, aux is None, amax is None,
-                )  # fmt: skip
+                key = (type(a), a.shape, b.shape, activation, out_dtype, *[array is None for array in arrays])
                 for call in self._calls.get(key, ()):
                     if call.accepts(*call.given(arrays)):
                         break
                 else:
-                    call = self._remember(key, self._prepare(arrays, activation, out_dtype, ANY_ALIGNMENT))
+                    call = self._prepare(arrays, activation, out_dtype, ANY_ALIGNMENT)
+                    _remember(self._calls, key, call)
             except (AttributeError, RuntimeError, TypeError):
                 self._request(framework_of(type(a)), arrays, activation, out_dtype)  # names the argument that is wrong
                 raise
-            if out is None:
-                out = arrays[OUT] = call.make_result()
+            if arrays[OUT] is None:
+                arrays[OUT] = call.make_result()
+            best = call
             while alignment := call.launch(arrays, scalars):
                 if alignment not in call.less_aligned:
                     call.less_aligned[alignment] = self._prepare(arrays, activation, out_dtype, alignment)
                 call = call.less_aligned[alignment]
-        return out
+            if shortcut := best.shortcut(activation, out_dtype):
+                _remember(self._shortcuts, (a.shape, b.shape), shortcut)
+        return arrays[OUT]

@@ -12,6 +12,7 @@ from tuner.library.catalog import Pick
 from tuner.library.dispatch import ANY_ALIGNMENT
 from tuner.library.readings import ARRAYS, Reading
 from tuner.library.scratch import Scratch
+from tuner.library.shortcut import Shortcut, make_shortcut
 from tuner.logic.manifest import Package
 from tuner.model.errors import DeviceError, InputError
 from tuner.model.integers import power_of_two_dividing
@@ -60,12 +61,14 @@ class Call:
         self._runtime, self._framework, self._reading, self._plan = runtime, framework, reading, pick.plan
         self._executor = runtime.executor_with(pick)
         self._patched: PatchedPlan | None = None
-        self._scalars: ScalarValues | None = None
+        self.scalars: ScalarValues | None = None
         self._stream = framework.stream(runtime.index)
         self._scratch_sizes = (pick.plan.workspace_bytes, pick.plan.flag_bytes)
         self._needs_scratch = any(self._scratch_sizes)
         self._scratch_of: dict[int | None, tuple[int, int]] = {}
         self.given = itemgetter(*(at for at, array in enumerate(example) if array is not None))
+        self._given_names = [name for name, array in zip(ARRAYS, example, strict=True) if array is not None]
+        self._array_type, self.has_shortcut = type(example[0]), False
         self.accepts = framework.guard(self.given(example))
         self.less_aligned: dict[int, Call] = {}  # stand-ins, by the alignment of the caller's addresses
         self.make_result = framework.maker(reading.result)
@@ -135,9 +138,9 @@ class Call:
             scratch, _held_until_launched = self._scratch(stream)
             addresses += scratch
         patched = self._patched or self._bind(addresses)
-        if scalars != self._scalars:
+        if scalars != self.scalars:
             patched.set_scalars(self._checked(scalars))
-            self._scalars = scalars
+            self.scalars = scalars
         try:
             patched(addresses, stream)
         except DeviceError:
@@ -145,3 +148,18 @@ class Call:
                 self._runtime.activate()
                 patched(addresses, stream)
         return 0
+
+    def shortcut(self, activation: str | None, out_dtype: Any) -> Shortcut | None:
+        """Once, after the first launch."""
+        if self._patched is None or self.has_shortcut:
+            return None
+        self.has_shortcut = True
+        names = {
+            "array_type": self._array_type, "its_activation": activation, "its_dtype": out_dtype, "state": self,
+            "accepts": self.accepts, "make_result": self.make_result, "pointer": self._pointer,
+            "low_bits": self._low_bits, "current_stream": self._stream, "scratch_of": self._scratch_of,
+            "capturing": self._framework.capturing,
+        }  # fmt: skip
+        tensors = [*self._reading.arrays.values()]
+        parts = (self._given_names, tensors, self._aligned, self._constants, self._needs_scratch)
+        return make_shortcut(self._patched, *parts, names)

@@ -11,7 +11,7 @@ from tuner.runtime.plan import MapOf, Plan, Pointer, ScalarOf
 
 _WORD = struct.Struct("Q")
 _PROBE_STEP = 0x10_0010  # moves an address to another page, and changes its alignment
-_DESCRIPTORS_KEPT = 256
+_DESCRIPTOR_BYTES, _DESCRIPTORS_KEPT = 128, 256
 
 
 def _starts_with_address(encode: Callable[[int], bytes], address: int) -> bool:
@@ -67,7 +67,22 @@ class PatchedPlan:
         for words, slot, place, offset in self._inner_words:
             words[slot] = addresses[place] + offset
         for packed, start, place, offset, encode in self._descriptors:
-            descriptor = encode(addresses[place] + offset)
-            packed[start : start + len(descriptor)] = descriptor
+            packed[start : start + _DESCRIPTOR_BYTES] = encode(addresses[place] + offset)
         for launch in self._launches:
             launch(stream)
+
+    def statements(self, addresses: Sequence[str]) -> tuple[list[str], dict[str, object]]:
+        """A call unrolled, for these expressions of the addresses and a variable `stream`, and the names it uses."""
+        names: dict[str, object] = {}
+
+        def named(thing: object) -> str:
+            names[name := f"held{len(names)}"] = thing
+            return name
+
+        lines = [f"{named(words)}[{slot}] = {addresses[place]}" for words, slot, place in self._words]
+        lines += [f"{named(w)}[{slot}] = {addresses[place]} + {offset}" for w, slot, place, offset in self._inner_words]
+        lines += [
+            f"{named(packed)}[{start}:{start + _DESCRIPTOR_BYTES}] = {named(encode)}({addresses[place]} + {offset})"
+            for packed, start, place, offset, encode in self._descriptors
+        ]
+        return lines + [f"{named(launch.__call__)}(stream)" for launch in self._launches], names
