@@ -52,15 +52,11 @@ def _tiles(problem: Problem, promotes: bool) -> Iterator[Shape]:
 
 
 def _multicasts(tile: Shape, problem: Problem) -> Iterator[tuple[int, int, int]]:
-    """Clusters of four leave multiprocessors idle, which pays only where a whole side shares one tile."""
     (m, n), size = tile.tile, max(problem.sizes, key=lambda size: size.m * size.n)
-    across, along = ceil_div(size.m, m), ceil_div(size.n, n)
-    yield 1, 1, 1
-    for blocks in (2, 4):
-        if across >= blocks and n % (8 * blocks) == 0 and (blocks == 2 or along == 1):
-            yield blocks, 1, 1
-        if along >= blocks and m % (8 * blocks) == 0 and (blocks == 2 or across == 1):
-            yield 1, blocks, 1
+    for along_m, along_n in ((1, 1), (2, 1), (1, 2), (2, 2), (4, 1), (1, 4)):
+        enough = ceil_div(size.m, m) >= along_m and ceil_div(size.n, n) >= along_n
+        if enough and n % (8 * along_m) == 0 and m % (8 * along_n) == 0:
+            yield along_m, along_n, 1
 
 
 def _ways_of_working(tile: Shape, problem: Problem, target: Target, steps: int) -> Iterator[Shape]:
