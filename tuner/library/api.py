@@ -172,7 +172,7 @@ class Library:
         a, b = arrays[:2]
         with self._lock:
             try:
-                key = (type(a), a.shape, b.shape, activation, out_dtype, *[array is None for array in arrays])
+                key: Any = (type(a), a.shape, b.shape, activation, out_dtype, *[array is None for array in arrays])
                 for call in self._calls.get(key, ()):
                     if call.accepts(*call.given(arrays)):
                         break
