@@ -168,13 +168,16 @@ class _Space:
         kind, (size_m, size_n) = self.problem.type, self.instruction.shape(self.swapped)
         tiles = [(m, n) for m, n in ((16, 8), (16, 16), (32, 16), (32, 32)) if m % size_m == 0 and n % size_n == 0]
         tiles = [tile for tile in tiles if self.tile_count(tile) <= self.target.compute_units][:2]
-        paths: list[Values] = [{}, {"DirectToLds": 1}]
-        if kind.a.k_contiguous and kind.b.k_contiguous:
-            paths.append({"DirectToVgprA": True, "DirectToVgprB": True})
-        depth = round_up(self.problem.size.k, 8 * self.instruction.k)
-        fixed: Values = {"DepthU": depth, "PrefetchGlobalRead": 0, "PrefetchLocalRead": 0, "PrefetchEpilogue": True}
-        for tile, waves_k, path in product(tiles if 0 < depth <= _MOST_AT_ONCE else (), (4, 8), paths):
-            yield self.tiling(tile, (1, 1, waves_k)) | fixed | path
+        fixed: Values = {"PrefetchLocalRead": 0, "PrefetchEpilogue": True, "1LDSBuffer": -1}
+        k = self.problem.size.k * kind.a.k_pack
+        for tile, waves_k in product(tiles if 0 < k <= _MOST_AT_ONCE else (), (8, 16)):
+            step = waves_k * self.instruction.k
+            depth, steps = ceil_div(step, kind.a.k_pack), ceil_div(k, step)
+            # One deep tile, or a queue of shallow ones, whose loop is less code to fetch into a cold cache.
+            pipelines = ((depth * steps, 0, 0), (depth * steps, 1, 0), (depth, 1, min(steps, 16)))
+            for values in pipelines if waves_k == 8 or k % step == 0 else ():
+                pipeline = dict(zip(("DepthU", "DirectToLds", "PrefetchGlobalRead"), values, strict=True))
+                yield self.tiling(tile, (1, 1, waves_k)) | fixed | pipeline
 
     def in_one_wave(self) -> Iterator[Values]:
         """For a few columns: one block on each unit streams its share of A's rows, and its waves split K."""

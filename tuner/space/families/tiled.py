@@ -41,6 +41,7 @@ _LAUNCH = (
 )
 READS = frozenset((*_KERNEL, *_LAUNCH))
 _KERNEL_DEFAULTS, _LAUNCH_DEFAULTS = ([PARAMETERS[name].default for name in names] for names in (_KERNEL, _LAUNCH))
+_CLANG_MARGIN = 24  # registers that clang takes beyond the estimate
 _ATOMICS, _SLICES, _SINGLE_KERNEL = "SingleBuffer", "MultipleBuffer", "MultipleBufferSingleKernel"
 
 
@@ -81,7 +82,8 @@ def _pipelined(spec: TiledSpec, solution: Solution, target: Target, lds_limit: i
         prefetch = buffers - 1
     read_ahead = min(solution.integer("PrefetchLocalRead"), spec.steps // 2)
     spec = replace(spec, buffers=buffers, prefetch=prefetch, read_ahead=read_ahead)
-    while spec.read_ahead and spec.registers > lane_registers(spec.threads, target, spec.blocks_per_unit):
+    room = lane_registers(spec.threads, target, spec.blocks_per_unit) - _CLANG_MARGIN * (target.dialect == "hip")
+    while spec.read_ahead and spec.registers > room:
         spec = replace(spec, read_ahead=spec.read_ahead - 1)
     return spec
 
