@@ -24,7 +24,7 @@ _ARRANGEMENTS = (
 )
 _MOST_SUMS = {1: 208, 2: 208, 3: 100}  # registers for a lane's sums, by the number of consumers
 _KEPT, _TWINS = 10, 2  # tiles for each way of working, and arrangements of one tile
-_SHORT_FLOPS = 3e10  # below this, a kernel's first microsecond shows in its time
+_SHORT_FLOPS = 1e11  # below this, a kernel's first microsecond shows in its time
 _WITHIN = 1.3  # times the best estimate
 
 

@@ -58,10 +58,12 @@ class Rates(NamedTuple):
     handover_rate: float = 31
     stream_k_misses: float = 0.02
     exchange: float = 300
-    reduction: float = 3500
+    reduction: float = 1000
+    slices: float = 1700  # split-K slices, written and read again
     repack: float = 4500
     overlap: float = 3  # of DRAM's time with the rest, as the power of a norm
     shallow_queue: float = 0.03  # for each step that the queue is short of four
+    streaming: float = 0.02  # gained by evict-first loads, where memory is the bound
     short_ring: float = 0.1  # where C is read, and the store buffers hold less than a tile
 
 
@@ -147,7 +149,7 @@ def shape_us(
         handovers = 2 + max(0.0, 1 / waves - 1)
         extra = rates.handover + handovers * 4 * m * n / rates.handover_rate + rates.stream_k_misses * clocks
     elif shape.splits > 1:
-        extra = rates.reduction + 8 * size.m * size.n * size.batch * shape.splits / rates.l2
+        extra = rates.reduction + 4 * size.m * size.n * size.batch * shape.splits / rates.slices
     dram = memory_us(problem, target, rates) * rates.clock_mhz
     return (rates.launch + _soft_max(clocks, dram, power=rates.overlap) + extra) / rates.clock_mhz
 
@@ -164,11 +166,11 @@ def estimate_us(
     slowed = 1 + rates.shallow_queue * max(0.0, 4 - (spec.stages - 1) * stage_steps - 1)
     waits_for_c = spec.type.use_beta and spec.store_stages < spec.buffers_per_tile
     slowed += rates.short_ring * waits_for_c * min(1.0, 1024 / max(problem.size.k, 1))
+    estimate = shape_us(shape, problem, target, spec.dtype.bytes(), spec.promotes, rates)
+    slowed -= rates.streaming * launch.streaming.bit_count() * (memory_us(problem, target, rates) > 0.4 * estimate)
     stored = zip((problem.type.a, problem.type.b), (spec.a, spec.b), (problem.size.lda, problem.size.ldb), strict=True)
     repacks = spec.side is None and any(
         operand.storage.bits != tile.dtype.bits or operand.k_contiguous != tile.k_major or tile.dtype.bytes(ld) % 16
         for operand, tile, ld in stored
     )
-    return repacks * rates.repack / rates.clock_mhz + slowed * shape_us(
-        shape, problem, target, spec.dtype.bytes(), spec.promotes, rates
-    )
+    return repacks * rates.repack / rates.clock_mhz + slowed * estimate
