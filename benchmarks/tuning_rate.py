@@ -25,8 +25,8 @@ def _passed(campaign: CampaignResult) -> list[int]:
     return [n for n, found in campaign.groups[0].problems[0].measurements.items() if found.status is Status.OK]
 
 
-def triton_rate(cache: Path) -> float:
-    """Configs a second. One kernel is compiled first, so that Triton's own start is not counted against it."""
+def triton_rates(cache: Path) -> tuple[float, float]:
+    """Kernels a second: from the empty cache, as ours are counted, and after a first kernel has paid for the start."""
     os.environ["TRITON_CACHE_DIR"] = str(cache)
     import torch
     import triton
@@ -34,6 +34,8 @@ def triton_rate(cache: Path) -> float:
     from benchmarks.triton_gemm import gemm
 
     a, b, d = (torch.randn(_SIZE, _SIZE, device="cuda", dtype=torch.bfloat16) for _ in range(3))
+    torch.cuda.synchronize()
+    cold = time.perf_counter()
     gemm[(_SIZE // 32) ** 2,](a, b, d, _SIZE, TILE_M=32, TILE_N=32, DEPTH=32)
     torch.cuda.synchronize()
     configs = [
@@ -44,7 +46,8 @@ def triton_rate(cache: Path) -> float:
     started = time.perf_counter()
     tuned[lambda meta: ((_SIZE // meta["TILE_M"]) * (_SIZE // meta["TILE_N"]),)](a, b, d, _SIZE)
     torch.cuda.synchronize()
-    return len(configs) / (time.perf_counter() - started)
+    ended = time.perf_counter()
+    return (len(configs) + 1) / (ended - cold), len(configs) / (ended - started)
 
 
 def main() -> None:
@@ -53,18 +56,23 @@ def main() -> None:
         cache = Path(scratch, "kernels")
         large = config_of(kind, [(_SIZE, _SIZE, 1, _SIZE)])
         budget = Child().call(hopper_kernels, large, choice.target)  # elsewhere, so that nothing here is memoised
+        started = time.time()
         campaign, seconds = fresh_run(large, choice, Search(max_kernels=budget), cache)
         specs = {campaign.groups[0].candidates[number].spec for number in _passed(campaign)}
         ours = sum(spec.tag == "hopper" for spec in specs) / seconds
         print(f"{choice.model}, {os.cpu_count()} cores")
         print(f"{len(specs)} kernels passed; only those of the hopper family count, of which the space has {budget}")
         print(f"empty cache: {ours:.2f} hopper kernels a second ({len(_passed(campaign))} checks in {seconds:.1f} s)")
+        built = sorted(path.stat().st_mtime - started for path in cache.rglob("*.bin"))
+        print(f"built: the first at {built[0]:.1f} s, half at {built[len(built) // 2]:.1f}, all at {built[-1]:.1f}")
         small, search = config_of(kind, [(1024, 1024, 1, 1024)]), Search("random", max_kernels=160)
         fresh_run(small, choice, search, cache)
         campaign, seconds = fresh_run(small, choice, search, cache)
         print(f"warm cache: {len(_passed(campaign)) / seconds:.1f} checked measurements a second, for {seconds:.1f} s")
-        theirs = triton_rate(Path(scratch, "triton"))
-        print(f"Triton's autotuner: {theirs:.2f} kernels a second; ratio {ours / theirs:.1f}")
+        for how, theirs in zip(
+            ("empty cache", "start not counted"), triton_rates(Path(scratch, "triton")), strict=True
+        ):
+            print(f"Triton's autotuner, {how}: {theirs:.2f} kernels a second; ratio {ours / theirs:.1f}")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import tempfile
 import threading
 import traceback
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
@@ -140,7 +140,7 @@ class Child:
             raise error
         return cast(Answer, answer)
 
-    def warm_up(self, function: Callable[[], None], timeout_s: float) -> None:
+    def warm_up(self, function: Callable[[], object], timeout_s: float) -> None:
         """Starts the process ahead of its factory. Whatever goes wrong is left for the first call to report."""
         with self._calling, suppress(ChildLost):
             if not self._running:
@@ -174,9 +174,20 @@ class Child:
             running, self._running, self._furnished = self._running, None, False
             return (running and running.release()) or 0
 
-    def close(self) -> None:
-        """For good, and from any thread: a call in progress raises ChildClosed."""
+    def dismiss(self) -> None:
+        """For good, from any thread, and without waiting: a call in progress raises ChildClosed."""
         self._closed = True
         if running := self._running:
             _kill(running.process)
+
+    def close(self) -> None:
+        self.dismiss()
         self.stop()
+
+
+def close_all(children: Sequence[Child]) -> None:
+    """They end side by side."""
+    for child in children:
+        child.dismiss()
+    for child in children:
+        child.close()

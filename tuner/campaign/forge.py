@@ -14,12 +14,14 @@ _BINARIES_IN_MEMORY = 256
 
 class Forge:
     def __init__(self, builder: Builder, events: Events, spare: int) -> None:
-        """`spare` kernels may queue behind the compilers, so that none idles while the campaign thinks."""
+        """`spare` kernels may queue behind the compilers, so that none idles while sources are rendered,
+        binaries are written or the campaign thinks.
+        """
         self.builder, self._events, self._capacity = builder, events, builder.jobs + spare
         self.built: list[KernelSpec] = []  # in the order that they became ready
         self._failures: dict[KernelSpec, BuildFailure | None] = {}
         self._waiting: dict[KernelSpec, list[Callable[[], None]]] = {}
-        self._threads = ThreadPoolExecutor(builder.jobs, "compile")
+        self._threads = ThreadPoolExecutor(self._capacity, "compile")
         self._binary = lru_cache(_BINARIES_IN_MEMORY)(lambda spec: builder.require([spec])[spec])
 
     @property

@@ -73,7 +73,7 @@ class Campaign:
         self, config: Config, courses: Sequence[Course], search: Search, rig: Rig, store: Store, observer: Observer
     ) -> None:
         self._courses, self._rig, self._observer, self._events = courses, rig, observer, Events()
-        self._forge = Forge(rig.builder, self._events, spare=0 if rig.shares_cores else 2)
+        self._forge = Forge(rig.builder, self._events, spare=0 if rig.shares_cores else 1 + rig.builder.jobs // 5)
         self._books = Books(config, courses, store, self._forge, rig.device, search.remeasure, observer.note)
         self._grounds = Grounds(rig.builder.target, config.settings, search, self._forge, self._books)
         turn_s = _TICK_S if search.time_limit_s else math.inf  # problems whose time runs together share the device

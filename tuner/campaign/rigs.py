@@ -53,6 +53,7 @@ def local_rig(choice: Choice, builder: Builder, settings: Settings, devices: Seq
             yield Rig(builder, fleet, choice.model, shares_cores=True)
         return
     # The harness compiles and the GPUs open under the first kernels' compiling. The first job reports any failure.
+    builder.warm_up()
     with ThreadPoolExecutor(1) as compiling, ThreadPoolExecutor(len(devices)) as opening:
         makers: list[Future[Callable[[], object]]] = [
             compiling.submit(bench_maker, builder, settings, index) for index in devices

@@ -12,7 +12,7 @@ from tuner.campaign.field import Field, make_field
 from tuner.campaign.grounds import Grounds
 from tuner.campaign.search import Course
 from tuner.model.candidate import Candidate
-from tuner.processes import Child
+from tuner.processes import Child, close_all
 
 
 class Scout:
@@ -52,5 +52,4 @@ class Scout:
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
-        for child in self._children:
-            child.close()
+        close_all(self._children)

@@ -1,8 +1,10 @@
 """Specs in, binaries out: through the cache, and in parallel."""
 
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from queue import LifoQueue
 
@@ -17,9 +19,10 @@ from tuner.model.errors import ToolError
 from tuner.model.launch import Binary
 from tuner.model.specs.base import KernelSpec
 from tuner.model.targets import Target
-from tuner.processes import Child, ChildLost
+from tuner.processes import Child, ChildClosed, ChildLost, close_all
 
 _NICENESS = 4  # the processes that feed the device come first
+_MOST_WARMED = 32
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,16 @@ class Builder:
         finally:
             self._idle.put(child)
 
+    def warm_up(self) -> None:
+        """Has the compilers' processes start and load their compiler in the background."""
+
+        def start(child: Child) -> None:
+            with suppress(ChildClosed):
+                child.warm_up(partial(self.compiler.compile, ""), COMPILE_TIMEOUT_S)
+
+        for child in self._children[-_MOST_WARMED:]:
+            threading.Thread(target=start, args=(child,), daemon=True).start()
+
     def compile(self, source: str) -> bytes:
         with self._child() as child:
             try:
@@ -80,7 +93,7 @@ class Builder:
             return child.call(self.compiler.compile, source, timeout_s=2 * COMPILE_TIMEOUT_S)
 
     def obtain(self, spec: KernelSpec) -> Binary | BuildFailure:
-        """From the cache, or else compiled. Up to `jobs` threads may be in here at once."""
+        """From the cache, or else compiled. Any thread may call it, and waits for a free compiler."""
         if binary := self.cached(spec):
             return binary
         source = self.source(spec)
@@ -115,5 +128,4 @@ class Builder:
 
     def close(self) -> None:
         """Ends the compilers at once. Without it, they end when the builder is collected."""
-        for child in self._children:
-            child.close()
+        close_all(self._children)
