@@ -62,7 +62,7 @@ class Rates(NamedTuple):
     slices: float = 1700  # split-K slices, written and read again
     repack: float = 4500
     overlap: float = 3  # of DRAM's time with the rest, as the power of a norm
-    shallow_queue: float = 0.03  # for each step that the queue is short of four
+    shallow_queue: float = 0.03  # for each stage that the ring is short of four
     streaming: float = 0.02  # gained by evict-first loads, where memory is the bound
     short_ring: float = 0.1  # where C is read, and the store buffers hold less than a tile
 
@@ -163,7 +163,7 @@ def estimate_us(
         *(spec.width, spec.slabs, spec.slices, spec.team, spec.teams, spec.swapped, spec.cluster),
         *(launch.splits, spec.stream_k, stage_steps, (keeps and launch.band > 1, keeps and launch.band <= 1)),
     )
-    slowed = 1 + rates.shallow_queue * max(0.0, 4 - (spec.stages - 1) * stage_steps - 1)
+    slowed = 1 + rates.shallow_queue * max(0, 4 - spec.stages) * (1 + (stage_steps > 1))
     waits_for_c = spec.type.use_beta and spec.store_stages < spec.buffers_per_tile
     slowed += rates.short_ring * waits_for_c * min(1.0, 1024 / max(problem.size.k, 1))
     estimate = shape_us(shape, problem, target, spec.dtype.bytes(), spec.promotes, rates)
