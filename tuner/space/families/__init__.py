@@ -1,7 +1,7 @@
 """One module for each kernel family. It has `READS`, the parameters with an effect, and `resolve`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tuner.model.candidate import Candidate
 from tuner.model.problem import ProblemType
@@ -24,13 +24,19 @@ TILED = Family("tiled", tiled.READS, tiled.resolve)
 HOPPER = Family("hopper", hopper.READS, hopper.resolve)
 
 
-def family_for(instruction: tuple[int, ...], target: Target) -> Family:
+def _family(instruction: tuple[int, ...], target: Target) -> Family:
     if target.dialect == "host":
         return CPU
     return HOPPER if target.wgmma and instruction[:1] == (SLAB,) else TILED
 
 
+def family_for(instruction: tuple[int, ...], target: Target) -> Family:
+    """With only the parameters that it reads on this target."""
+    family = _family(instruction, target)
+    return replace(family, reads=tiled.reads_on(target)) if family is TILED else family
+
+
 def resolve(solution: Solution, kind: ProblemType, target: Target) -> Candidate:
-    family = family_for(solution.items("MatrixInstruction"), target)
+    family = _family(solution.items("MatrixInstruction"), target)
     check_problem_type(kind, family.name, target)
     return family.resolve(solution, kind, target)
