@@ -11,6 +11,7 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
+from dask import config as dask_config
 from distributed import LocalCluster
 
 from tuner.campaign.api import tune
@@ -19,6 +20,8 @@ from tuner.campaign.loop import Rig
 from tuner.campaign.stations import FixedFleet, Request
 
 _MEASUREMENT_S = 0.02
+# Here all workers share a few cores, which Dask's sampling profiler and its watchdog would take much of.
+_UNWATCHED = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
 _FORKS = {"DepthU": range(8, 168, 8), "WorkGroupMapping": range(1, 11)}
 
 
@@ -30,6 +33,7 @@ def _seconds(workers: int) -> float:
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
         tempfile.TemporaryDirectory() as folder,
+        dask_config.set(_UNWATCHED),
         LocalCluster(n_workers=workers, **options) as dask,
         closing(Cluster(dask.scheduler_address, print)) as cluster,
         closing(ClusterFleet(cluster, choice.model, lambda worker: choice.model, make_bench)) as fleet,

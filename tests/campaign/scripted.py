@@ -122,7 +122,7 @@ class ScriptedBench:
 class InlineStation:
     """A bench in this process, for scripts that neither crash nor hang."""
 
-    largest_bundle = 1
+    bundle_size = 1
 
     def __init__(self, name, make_bench):
         self.name, self.bench = name, make_bench()

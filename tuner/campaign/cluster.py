@@ -22,6 +22,7 @@ _CONNECT_S = 20
 _LOOK_EVERY_S = 1.0
 _WAIT_FOR_WORKERS_S = 1800.0  # a batch system may be slow to start them
 _IDLE_S = 120.0  # after which a worker frees its device, in case the campaign was killed
+_BUNDLE_S, _LARGEST_BUNDLE = 0.5, 32  # quick requests travel together, in bundles that last about this long
 _HOSTED = "gemm_tuner_stations"  # an attribute of Dask's worker
 
 
@@ -33,8 +34,9 @@ class _Hosted:
 
     def call(self, requests: bytes) -> bytes:
         self._timer.cancel()
+        started = time.monotonic()
         try:
-            return pickle.dumps(self.station.call(pickle.loads(requests)))
+            return pickle.dumps((self.station.call(pickle.loads(requests)), time.monotonic() - started))
         finally:
             self._timer = threading.Timer(_IDLE_S, self.station.rest)
             self._timer.daemon = True
@@ -130,21 +132,22 @@ class Cluster:
 
 
 class _RemoteStation:
-    largest_bundle = 16
-
     def __init__(self, cluster: Cluster, worker: str, token: str) -> None:
         self.name, self._cluster, self._token = worker, cluster, token
-        self.gone = False
+        self.gone, self.bundle_size = False, 1
 
     def call(self, requests: Sequence[Request]) -> Sequence[Any]:
         """Pickled here, because Dask would look through every record for arrays."""
         if self.gone:
             raise StationGone("it was lost earlier")
         try:
-            return list(pickle.loads(self._cluster.run(self.name, _call, self._token, pickle.dumps(requests))))
+            answers, seconds = pickle.loads(self._cluster.run(self.name, _call, self._token, pickle.dumps(requests)))
         except StationGone:
             self.gone = True
             raise
+        # By the worker's own time: a slow way there calls for larger bundles, not smaller ones.
+        self.bundle_size = max(1, min(int(_BUNDLE_S * len(requests) / max(seconds, 1e-6)), _LARGEST_BUNDLE))
+        return list(answers)
 
     def close(self) -> None:
         if not self.gone:

@@ -15,7 +15,6 @@ from tuner.campaign.worker import WorkerLost
 from tuner.model.measurement import Status
 
 _MOST_STATIONS_LOST = 3  # on one job, before it is the job that is blamed
-_BUNDLE_S = 0.3  # quick jobs travel to a distant station in bundles that last about this long
 
 
 @dataclass
@@ -34,14 +33,8 @@ class _Post:
     station: Station
     thread: ThreadPoolExecutor = field(default_factory=partial(ThreadPoolExecutor, 1, "station"))
     bundles: int = 0  # that it holds
-    bundle_size: int = 1
     last: Source | None = None
     since: float = 0.0  # when it turned to that
-
-
-def _timed_call(station: Station, jobs: Sequence[Job]) -> tuple[Sequence[Any], float]:
-    started = time.monotonic()
-    return station.call([job.request for job in jobs]), time.monotonic() - started
 
 
 class Dispatcher:
@@ -59,7 +52,7 @@ class Dispatcher:
 
     def capacity(self, bundled: bool) -> int:
         """The jobs that all stations can hold, in full bundles or one by one."""
-        return self._depth * max(sum(post.bundle_size if bundled else 1 for post in self._posts), 1)
+        return self._depth * max(sum(post.station.bundle_size if bundled else 1 for post in self._posts), 1)
 
     @property
     def busy(self) -> bool:
@@ -86,7 +79,7 @@ class Dispatcher:
         if self._again:
             return [self._again.popleft()]  # alone, so that one that ends stations takes no other with it
         jobs: list[Job] = []
-        while len(jobs) < post.bundle_size and (job := self._job_for(post, sources)):
+        while len(jobs) < post.station.bundle_size and (job := self._job_for(post, sources)):
             jobs.append(job)
         return jobs
 
@@ -94,21 +87,19 @@ class Dispatcher:
         """While `more_coming`, a busy station's next bundle is left to fill."""
         for level in range(self._depth):
             for post in self._posts:
-                filling = more_coming and level and post.bundle_size > 1
+                filling = more_coming and level and post.station.bundle_size > 1
                 if post.bundles == level and not filling and (jobs := self._bundle_for(post, sources)):
                     post.bundles += 1
-                    call = partial(_timed_call, post.station, jobs)
+                    call = partial(post.station.call, [job.request for job in jobs])
                     self._events.submit(post.thread, call, partial(self._finished, post, jobs))
 
-    def _finished(self, post: _Post, jobs: Sequence[Job], future: Future[tuple[Sequence[Any], float]]) -> None:
+    def _finished(self, post: _Post, jobs: Sequence[Job], future: Future[Sequence[Any]]) -> None:
         post.bundles -= 1
         try:
-            answers, seconds = future.result()
+            answers = future.result()
         except StationGone as gone:
             self._retire(post, jobs, gone)
             return
-        fitting = int(_BUNDLE_S * len(jobs) / max(seconds, 1e-6))
-        post.bundle_size = max(1, min(fitting, post.station.largest_bundle))
         for job, answer in zip(jobs, answers, strict=True):
             job.then(answer)
 

@@ -30,7 +30,7 @@ class Station(Protocol):
     def name(self) -> str: ...
 
     @property
-    def largest_bundle(self) -> int:
+    def bundle_size(self) -> int:
         """Requests in one call: more than one only where the way there costs time."""
 
     def call(self, requests: Sequence[Request]) -> Sequence[Any]:
@@ -48,7 +48,7 @@ class Fleet(Protocol):
 
 
 class LocalStation:
-    largest_bundle = 1
+    bundle_size = 1
 
     def __init__(self, name: str, make_bench: Factory) -> None:
         self.name = name
