@@ -8,7 +8,6 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
 import pytest
 
 import tuner
@@ -45,6 +44,7 @@ def test_run_works_from_a_script_with_no_main_guard(small_config, tmp_path):
 
 def has_device_worker(pid):
     """Its last number is its niceness, which a compiler's process has above 0."""
+    psutil = pytest.importorskip("psutil")
     with suppress(psutil.Error):
         return any(child.cmdline()[5:6] == ["0"] for child in psutil.Process(pid).children())
 

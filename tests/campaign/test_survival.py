@@ -11,7 +11,6 @@ from collections import Counter
 from contextlib import closing, nullcontext, suppress
 from functools import partial
 
-import psutil
 import pytest
 
 import tuner
@@ -23,6 +22,8 @@ from tuner.campaign.loop import Observer, Rig
 from tuner.model.errors import InputError, ToolError
 from tuner.model.measurement import Status
 from tuner.processes import Child
+
+psutil = pytest.importorskip("psutil")  # it comes with the `cluster` extra
 
 GRID = {"DepthU": range(8, 168, 8), "WorkGroupMapping": range(1, 9)}
 fork = multiprocessing.get_context("fork")  # a victim that has nothing to import is in its loop at once
