@@ -1,3 +1,4 @@
+import gc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -53,6 +54,7 @@ def test_an_address_that_tma_cannot_take_gets_another_kernel(torch, library):
 def test_streams_and_graphs_do_not_share_scratch_memory(torch, library, size):
     layers, streams = [layer(torch, *size) for _ in range(3)], [torch.cuda.Stream() for _ in range(3)]
     graph = torch.cuda.CUDAGraph()
+    gc.collect()  # destroying an earlier graph during the capture would invalidate it
     with torch.cuda.graph(graph):
         found = [run(library, *layers[0]), None, None]
     layers[0][0].neg_()
