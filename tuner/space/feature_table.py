@@ -19,7 +19,7 @@ from tuner.model.targets import TARGETS
 from tuner.model.type_combinations import TYPE_COMBINATIONS
 from tuner.space.families import resolve
 from tuner.space.families.hopper_forms import instruction_types
-from tuner.space.features import FAMILY_RULES, RULES
+from tuner.space.features import RULES
 from tuner.space.rules import Rejected
 
 T = DataType
@@ -112,8 +112,7 @@ def tables() -> str:
     examples = (_PRODUCTS | _FEATURES).items()
     features = ([name, *(_cell(kind, column, name in _PRODUCTS) for column in _COLUMNS)] for name, kind in examples)
     types = ([_listed(a), _listed(b), str(compute), _listed(dests)] for a, b, compute, dests in TYPE_COMBINATIONS)
-    rules = (*RULES, *(rule for own in FAMILY_RULES.values() for rule in own))
-    refusals = ([f"`{rule.__name__}`", " ".join((rule.__doc__ or "").split())] for rule in rules)
+    refusals = ([f"`{rule.__name__}`", " ".join((rule.__doc__ or "").split())] for rule in RULES)
     return (
         _table("Features by target", ["Feature", *_COLUMNS], features)
         + _table("Types", ["A multiplied as", "B multiplied as", "Compute", "C and D"], types)

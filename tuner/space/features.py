@@ -5,7 +5,6 @@ from functools import lru_cache
 
 from tuner.model.dtypes import DataType
 from tuner.model.problem import SIDES, Operand, ProblemType
-from tuner.model.targets import Target
 from tuner.model.type_combinations import FNUZ, OCP, WIDE, check_types
 from tuner.space.rules import Rejected
 
@@ -122,29 +121,20 @@ def pointers_need_batches(kind: ProblemType) -> str | None:
     return "StridedBatched false needs Batched" if kind.pointer_batched and not kind.batched else None
 
 
-def no_wgmma_for_type(kind: ProblemType) -> str | None:
-    """The `hopper` family is asked for f32, f64 or complex products, which `wgmma` lacks."""
-    multiplier = kind.a.multiplier
-    lacking = multiplier in (T.F32, T.F64, T.C32, T.C64)
-    return f"wgmma does not multiply {multiplier}; name an instruction whose M is not 64" if lacking else None
-
-
 Rule = Callable[[ProblemType], str | None]
 RULES: tuple[Rule, ...] = (
     *(type_combination, storage_conversion, block_scale_format, sparse_format, swizzle_format, complex_epilogue),
     *(amax_needs_f32, amax_scale_needs_scalar, scale_e_needs_output_e, gradient_needs_floats, vector_type),
     *(factor_dims_differ, pointers_need_batches),
 )
-FAMILY_RULES: dict[str, tuple[Rule, ...]] = {"hopper": (no_wgmma_for_type,)}
 
 
 @lru_cache(maxsize=256)  # every permutation of a grid asks again
-def _first_refusal(kind: ProblemType, family: str) -> tuple[str, str] | None:
-    rules = (*RULES, *FAMILY_RULES.get(family, ()))
-    return next(((rule.__name__, reason) for rule in rules if (reason := rule(kind))), None)
+def _first_refusal(kind: ProblemType) -> tuple[str, str] | None:
+    return next(((rule.__name__, reason) for rule in RULES if (reason := rule(kind))), None)
 
 
-def check_problem_type(kind: ProblemType, family: str, target: Target) -> None:
+def check_problem_type(kind: ProblemType) -> None:
     """Raises Rejected. No rule depends on the target, which widens on load any type that it lacks."""
-    if refusal := _first_refusal(kind, family):
+    if refusal := _first_refusal(kind):
         raise Rejected(*refusal)

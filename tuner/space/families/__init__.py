@@ -38,5 +38,5 @@ def family_for(instruction: tuple[int, ...], target: Target) -> Family:
 
 def resolve(solution: Solution, kind: ProblemType, target: Target) -> Candidate:
     family = _family(solution.items("MatrixInstruction"), target)
-    check_problem_type(kind, family.name, target)
+    check_problem_type(kind)
     return family.resolve(solution, kind, target)

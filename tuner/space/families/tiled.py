@@ -143,7 +143,7 @@ def _kernel(shape: Shape, solution: Solution, summing: str, kind: ProblemType, t
 
 def _fitted_kernel(solution: Solution, summing: str, kind: ProblemType, target: Target) -> TiledSpec:
     """The kernel that the config names, or the nearest whose registers suffice."""
-    check_problem_type(kind, TiledSpec.tag, target)
+    check_problem_type(kind)
     tiling = tiling_of(solution)
     shape = _shape(tiling, solution, kind, target)
     try:
