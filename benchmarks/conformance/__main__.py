@@ -36,12 +36,15 @@ def _options() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def _report(drawn: Draw, faults: list[str]) -> None:
+def _report(drawn: Draw, faults: list[str], seconds: float) -> None:
+    """A line for each kernel, as it ends."""
     failed = [(case, fault) for case, fault in zip(drawn.cases, faults, strict=True) if fault]
+    line = f"seed {drawn.seed}, {drawn.candidate.spec.tag}, {seconds:.1f} s: {len(faults) - len(failed)} passed"
     if failed:
         (problem, settings), fault = failed[0]
         what = f"{to_json(drawn.candidate.solution.values)}\n  {to_json(problem)}\n  {to_json(settings)}"
-        print(f"seed {drawn.seed}, {drawn.candidate.spec.tag}, {len(failed)} failed: {fault}\n  {what}", flush=True)
+        line += f", {len(failed)} FAILED: {fault}\n  {what}"
+    print(line + "\n", end="", flush=True)  # in one piece, since other threads print too
 
 
 def _work(
@@ -50,7 +53,7 @@ def _work(
     families = ("cpu",) if target.dialect == "host" else ("tiled", "hopper") if target.wgmma else ("tiled",)
     counts: Counter[str] = Counter()
     with closing(Worker(partial(Judge, target, emulated))) as worker:
-        while time.monotonic() < end and (seed := next(seeds, None)) is not None:
+        while (started := time.monotonic()) < end and (seed := next(seeds, None)) is not None:
             if options.narrow:
                 drawn = narrow_draw(seed, target, options.per_kernel, options.largest)
             else:
@@ -59,7 +62,7 @@ def _work(
                 faults = worker.call("faults", drawn, timeout_s=_KERNEL_TIMEOUT_S)
             except WorkerLost as lost:
                 faults = [str(lost)] * len(drawn.cases)
-            _report(drawn, faults)
+            _report(drawn, faults, time.monotonic() - started)
             counts += Counter({"kernels": 1, drawn.candidate.spec.tag: len(faults), "failed": sum(map(bool, faults))})
     return counts
 
@@ -79,6 +82,8 @@ def main() -> int:
     place = target.name + " (emulated)" * emulated
     seconds = time.monotonic() - start
     print(f"{place}: {counts.total()} draws ({by_family}) of {kernels} kernels in {seconds:.0f} s; {failed} failed")
+    if (left := next(seeds, None)) is not None:
+        print(f"the time limit left {last - left} kernels out: go on with --first-seed {left}")
     return int(failed > 0)
 
 

@@ -24,6 +24,8 @@ _NARROW, _BOTH = (*OCP, *PACKED), (False, True)
 _ATTEMPTS = 200
 # The types of A and B, whether each is K-contiguous, and whether both have block scales.
 NARROW_FORMS = tuple(itertools.product(_NARROW, _NARROW, _BOTH, _BOTH, _BOTH))
+# Small tiles on four waves: the time of a draw is its compiler's, and that follows the work of one lane.
+_SCALED_TILES = ((16, 16, 128, 1, 1, 2, 1, 2, 2), (32, 32, 64, 1, 1, 1, 1, 2, 2))
 # Each is left at its default in half of the draws.
 _CHOICES: dict[str, dict[str, tuple[Value, ...]]] = {
     "cpu": {},
@@ -141,7 +143,12 @@ def _size(rng: Random, kind: ProblemType, largest: int, shares_c: bool) -> Size:
     return replace(size, ldc=ldd, stride_c=size.stride_d) if shares_c else replace(size, stride_c=rng.choice((None, 0)))
 
 
-def _case(rng: Random, kind: ProblemType, largest: int) -> tuple[Problem, Settings]:
+def _limits(rng: Random) -> Limits:
+    """For all the cases of a draw, because a cap on the compute units takes a kernel of its own."""
+    return Limits(min_k_per_split=0, compute_units=rng.choice((0, 0, 0, 4)))
+
+
+def _case(rng: Random, kind: ProblemType, largest: int, limits: Limits) -> tuple[Problem, Settings]:
     shares_c = rng.random() < 0.2
     sizes = tuple(_size(rng, kind, largest, shares_c) for _ in range(rng.choice((1, 3, 9)) if kind.grouped else 1))
     if len(sizes) > 1 and rng.random() < 0.5:
@@ -157,7 +164,6 @@ def _case(rng: Random, kind: ProblemType, largest: int) -> tuple[Problem, Settin
     )
     data = rng.choice((None, 3, 12, 16, 21, "hpl", "rand_int", "trig_float"))
     fills = Fills(data, data, e=21, beta=rng.choice((0, 1, 2)), seed=rng.randrange(1000), prune_mode=rng.randint(0, 6))
-    limits = Limits(min_k_per_split=0, compute_units=rng.choice((0, 0, 0, 4)))
     return problem, Settings(replace(fills, c_equals_d=shares_c), limits=limits)
 
 
@@ -179,7 +185,8 @@ def draw(seed: int, target: Target, family: str, cases: int, largest: int, given
             candidate = resolve(_solution(rng, family), kind, target)
         except Rejected:
             continue
-        drawn = (_case(rng, kind, largest) for _ in range(4 * cases))
+        limits = _limits(rng)
+        drawn = (_case(rng, kind, largest, limits) for _ in range(4 * cases))
         taken = [case for case in drawn if _applies(candidate, target, *case)][:cases]
         if len(taken) == cases:
             return Draw(seed, candidate, tuple(taken))
@@ -187,11 +194,15 @@ def draw(seed: int, target: Target, family: str, cases: int, largest: int, given
 
 
 def narrow_draw(index: int, target: Target, cases: int, largest: int) -> Draw:
-    """One of NARROW_FORMS, with the scaled instructions' shapes where the target has them."""
+    """One of NARROW_FORMS, with the scaled instructions' shapes where the target has them.
+
+    A size of whole tiles comes before the drawn ones, which may all miss the pipelined loop.
+    """
     rng = Random(f"narrow {index}")
     a, b, a_along_k, b_along_k, scaled = NARROW_FORMS[index]
     operands = (Operand(t, t, along_k, scale_block=32 * scaled) for t, along_k in ((a, a_along_k), (b, b_along_k)))
     kind = ProblemType(next(operands), next(operands), T.F32, T.F32, high_precision=True)
-    shape = rng.choice(((16, 16, 128, 1, 1, 2, 2, 2, 1), (32, 32, 64, 1, 1, 1, 1, 2, 1)))
-    candidate = resolve(Solution({"MatrixInstruction": shape, "DepthU": 128}), kind, target)
-    return Draw(index, candidate, tuple(_case(rng, kind, largest) for _ in range(cases)))
+    shape = rng.choice(_SCALED_TILES) if target.dialect == "hip" else _SCALED_TILES[0]
+    candidate, limits = resolve(Solution({"MatrixInstruction": shape}), kind, target), _limits(rng)
+    aligned = Problem(kind, Size(96, 64, 1, 3 * candidate.spec.depth).for_type(kind)), Settings(limits=limits)
+    return Draw(index, candidate, (aligned, *(_case(rng, kind, largest, limits) for _ in range(cases))))

@@ -18,10 +18,13 @@ KERNELS = [
 ]
 
 
-def every_code(dtype):
-    """Packed, and as ml_dtypes reads them."""
+def every_code(dtype, k_contiguous, depth, places):
+    """A batch for each place along K, with code i there in row i and zeros elsewhere. Also ml_dtypes' values."""
     codes = np.arange(1 << dtype.bits, dtype=np.uint8)
-    bits = np.unpackbits(codes[:, None], axis=1, count=dtype.bits, bitorder="little")
+    stored = np.zeros((len(places), len(codes), depth), np.uint8)
+    stored[range(len(places)), :, places] = codes
+    stored = stored if k_contiguous else stored.swapaxes(1, 2)
+    bits = np.unpackbits(stored.reshape(-1, 1), axis=1, count=dtype.bits, bitorder="little")
     with np.errstate(invalid="ignore"):
         return np.packbits(bits, bitorder="little").tobytes(), codes.view(oracle.numpy_type(dtype)).astype(float)
 
@@ -33,11 +36,25 @@ def every_code(dtype):
     ("a", "b"), [(T.E4M3, T.E5M2), (T.E4M3FNUZ, T.E5M2FNUZ), (T.E2M3, T.E3M2), (T.E2M1, T.E2M1)], ids=str
 )
 def test_every_code_times_every_code(checker, name, parameters, a, b):
-    (a_bytes, a_values), (b_bytes, b_values) = every_code(a), every_code(b)
-    problem = Problem(kind_of(a, Operand(b, b, False)), Size(len(a_values), len(b_values), 1, 1))
-    found = run_on(checker(name), problem, parameters, {"a": a_bytes, "b": b_bytes}, BARE)["d"][0]
+    """In each lane of a word in a whole K tile, which is converted by vectors, and in the ragged tile after it."""
+    depth, places = 128 + 16, [0, 9, 18, 27, 100, 109, 118, 127, 133]
+    (a_bytes, a_values), (b_bytes, b_values) = every_code(a, False, depth, places), every_code(b, True, depth, places)
+    problem = Problem(kind_of(a, b), Size(len(a_values), len(b_values), len(places), depth))
+    found = run_on(checker(name), problem, parameters, {"a": a_bytes, "b": b_bytes}, BARE)["d"]
     with np.errstate(invalid="ignore"):
-        np.testing.assert_array_equal(found, np.outer(a_values, b_values))
+        np.testing.assert_array_equal(found, np.broadcast_to(np.outer(a_values, b_values), found.shape))
+
+
+@pytest.mark.hopper
+def test_every_code_of_mxfp4_in_hopper(checker):
+    """Its own way of widening, in registers. Each batch has another scale, and a place along K."""
+    depth, places, scales = 512, list(range(3, 512, 17)), np.arange(64, 184, 4, dtype=np.uint8)
+    a_bytes, values = every_code(T.E2M1, True, depth, places)
+    kind = kind_of(Operand(T.E2M1, T.E2M1, True, scale_block=32), T.BF16)
+    inputs = {"a": a_bytes, "block_scales_a": scales.repeat(16 * depth // 32).tobytes()}
+    problem = Problem(kind, Size(16, 8, len(places), depth))
+    found = run_on(checker("gpu"), problem, {**WGMMA, "DepthU": depth}, inputs, BARE)["d"]
+    np.testing.assert_array_equal(found[:, :, 0], np.outer(2.0 ** (scales - 127.0), values))
 
 
 @pytest.mark.parametrize(("name", "parameters"), KERNELS)
@@ -47,8 +64,11 @@ def test_every_code_of_a_block_scale(checker, name, parameters, scale):
     wanted = np.abs(oracle.elements(codes, scale))
     wanted[255] = np.nan  # in all three types
     kind = kind_of(Operand(T.E2M1, T.E2M1, False, scale_block=32, scale_type=scale), T.E2M1)
-    found = run_on(checker(name), Problem(kind, Size(256, 1, 1, 1)), parameters, {"block_scales_a": codes}, BARE)
-    np.testing.assert_array_equal(found["d"].ravel(), wanted)
+    for depth in (1, 128):  # a ragged K tile, and a whole one
+        one = b"\x02".ljust(depth // 2, b"\0")
+        inputs = {"block_scales_a": codes * max(1, depth // 32), "b": one}
+        found = run_on(checker(name), Problem(kind, Size(256, 1, 1, depth)), parameters, inputs, BARE)
+        np.testing.assert_array_equal(found["d"].ravel(), wanted)
 
 
 def through_the_bias(checker, dest, values, n=1, seed=0, **features):
