@@ -29,7 +29,7 @@ _WITHIN = 1.3  # times the best estimate
 
 
 def _tiles(problem: Problem, promotes: bool) -> Iterator[Shape]:
-    types = dict(zip("ab", instruction_types(problem.type), strict=True))
+    integers = instruction_types(problem.type)[0].is_integer
     m, n, packed = (
         max(size.m for size in problem.sizes),
         max(size.n for size in problem.sizes),
@@ -39,8 +39,7 @@ def _tiles(problem: Problem, promotes: bool) -> Iterator[Shape]:
         [packed == "b"] if packed else [False, True], _ARRANGEMENTS
     ):
         x, y = (n, m) if swapped else (m, n)
-        operand, dtype = (problem.type.a, types["a"]) if swapped else (problem.type.b, types["b"])
-        step = 8 if is_k_major(operand, dtype) and not dtype.is_integer else 16
+        step = 8 if is_k_major(problem.type, "a" if swapped else "b") and not integers else 16
         if SLAB * slabs * team[0] > round_up(x, SLAB):
             continue
         for width in range(step, 257, step):

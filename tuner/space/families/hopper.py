@@ -5,7 +5,7 @@ from dataclasses import replace
 from tuner.model.candidate import Candidate
 from tuner.model.dtypes import DataType
 from tuner.model.integers import power_of_two_dividing
-from tuner.model.problem import Operand, ProblemType
+from tuner.model.problem import Operand, ProblemType, Side
 from tuner.model.solution import Solution
 from tuner.model.specs.hopper import SLAB, STEP_BYTES, HopperSpec, SharedTile
 from tuner.model.targets import Target
@@ -33,10 +33,11 @@ T = DataType
 _MOST_STAGES, _MOST_STORE_STAGES = 32, 10
 
 
-def _shared_tile(operand: Operand, dtype: DataType, rows: int, width: int, depth: int, sharers: int) -> SharedTile:
+def _shared_tile(kind: ProblemType, side: Side, rows: int, width: int, depth: int, sharers: int) -> SharedTile:
+    operand, dtype = kind.operand(side), instruction_types(kind)[side == "b"]
     if operand.sparse or operand.scale_block:  # half of its values are stored, or two to a byte
         dtype, depth = dtype if operand.sparse else T.I8, depth // 2
-    k_major = is_k_major(operand, dtype)
+    k_major = is_k_major(kind, side)
     line_bytes = power_of_two_dividing(dtype.bytes(depth if k_major else width), 128)
     return SharedTile(dtype, rows, depth, k_major, line_bytes, sharers)
 
@@ -71,7 +72,6 @@ def _with_buffers(spec: HopperSpec, stages: int, store_stages: int, target: Targ
 def _spec(solution: Solution, kind: ProblemType, target: Target) -> HopperSpec:
     named = solution.items("MatrixInstruction")
     width, (slabs, slices, along_x, along_y) = named[1], named[5:] or (1, 1, 1, 1)
-    a_type, b_type = instruction_types(kind)
     depth = solution.integer("DepthU") if solution.integer("DepthU") > 0 else usual_depth(kind)
     swapped, (cluster_m, cluster_n, cluster_k) = solution.flag("SwapOperands"), solution.items("ClusterShape")
     swapped = packed_side(kind) == "b" if packed_side(kind) else swapped
@@ -88,8 +88,8 @@ def _spec(solution: Solution, kind: ProblemType, target: Target) -> HopperSpec:
         m[0],
         n[0],
         depth,
-        a=_shared_tile(kind.a, a_type, *m, depth, cluster_n),
-        b=_shared_tile(kind.b, b_type, *n, depth, cluster_m),
+        a=_shared_tile(kind, "a", *m, depth, cluster_n),
+        b=_shared_tile(kind, "b", *n, depth, cluster_m),
         width=width,
         slabs=slabs,
         slices=slices,

@@ -51,6 +51,7 @@ def usual_depth(kind: ProblemType) -> int:
     return 512 if kind.a.scale_block or kind.b.scale_block else 128 // instruction_types(kind)[0].bytes()
 
 
-def is_k_major(operand: Operand, dtype: DataType) -> bool:
-    """Only 16-bit types may have their rows along the lines. Any other is transposed by a repack."""
-    return operand.k_contiguous or dtype.bits != 16
+def is_k_major(kind: ProblemType, side: Side) -> bool:
+    """Only 16-bit types may have their rows along the lines, and not against MXFP4. A repack transposes the rest."""
+    scaled = bool(kind.a.scale_block or kind.b.scale_block)
+    return kind.operand(side).k_contiguous or scaled or instruction_types(kind)[0].bits != 16
