@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import yaml
 
 from tuner.cli.app import run_command
 from tuner.config.workload.request import read_flags, read_requests
@@ -101,6 +102,24 @@ def test_iterations_fix_the_timing():
     assert request_of("--iters=0").settings.timing.adaptive
 
 
+@pytest.mark.parametrize("style", [True, False], ids=["wrapped", "block"])
+def test_an_item_of_a_list_says_how_it_runs_unless_a_flag_does(tmp_path, style):
+    items = [{"function": "matmul", "M": m, "N": 2, "K": 3, "iters": m, "rotating": 1} for m in (5, 6)]
+    items[1] |= {"requested_solution_num": -1, "user_allocated_workspace": 64}
+    (tmp_path / "gemms.yaml").write_text(yaml.dump(items, default_flow_style=style, width=30))
+    keys = read_flags(["--yaml", str(tmp_path / "gemms.yaml"), "--rotating", "2"])
+    first, second = read_requests(keys, False, False)
+    assert [it.settings.timing.launches for it in (first, second)] == [5, 6]
+    assert (first.kernels, second.kernels, second.settings.limits.workspace_bytes) == (1, None, 64)
+    assert (first.settings.timing.rotating_bytes, keys.findings.notes) == (2 << 20, {})
+
+
+def test_what_does_not_change_the_gemm_is_not_held_against_it():
+    plain = request_of("-r f8_r --d_type f16_r --bias_vector")
+    for more in ("--compute_type f16_r", "--bias_stride 128", "--c_type f32_r"):
+        assert request_of(f"-r f8_r --d_type f16_r --bias_vector {more}") == plain
+
+
 def test_the_epilogue_follows_hipblaslts_rules():
     flags = "--a_type f8_r --b_type bf8_r --d_type f32_r --bias_vector --scaleAlpha_vector --alpha 3 --scaleB"
     request = request_of(f"{flags} --gradient --activation_type gelu", fnuz=True)
@@ -127,7 +146,7 @@ def test_a_group_repeats_the_last_of_a_shorter_list():
         ("-m", "-m needs a value"),
         ("-m 8 16", "need --grouped_gemm"),
         ("-m -8", "m must be at least 0"),
-        ("--c_type f32_r --d_type f16_r", "must be the same"),
+        ("--c_type f32_r --d_type f16_r --beta 1", "must be the same"),
         ("--scaleA 1001", "32_8 layout"),
         ("--alphai 1", "alphai other than 0"),
         ("--a_type f64_r", "cannot give f16"),

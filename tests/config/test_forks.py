@@ -22,6 +22,34 @@ def test_real_parameters_that_do_nothing_are_listed(read):
     assert list(found.no_effect) == ["AssertSizeEqual", "ClusterDim", "FractionalLoad", "ScheduleIterAlg"]
 
 
+def test_a_newer_releases_parameter_is_listed_and_a_made_up_one_refused(read):
+    config = read(forks="TDMLater: [0, 1], LocalReadVectorWidthGate: [4], DepthU: [16]")
+    assert config.groups[0].permutations == 2
+    assert config.notes[0].startswith("no effect here, in the forks that are not known: TDMLater, LocalRead")
+    assert len(survey(config.groups[0], TARGETS["gfx942"]).candidates) == 1
+    for name in ("Banana", "NoSuchParameter", "GlobalSplitK", "DepthK", "PrefetchGlobalReads", "depthu"):
+        with pytest.raises(InputError, match=f"{name} is not a solution parameter"):
+            read(forks=f"{name}: [1]")
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("PrefetchGlobalRead: [-1]", "PrefetchGlobalRead: [1]"),
+        ("StaggerU: [False]", "StaggerU: [0]"),
+        ("MatrixInstruction: []", "MatrixInstruction: [[]]"),
+        ("MatrixInstruction: [[-1]]", "MatrixInstruction: [[]]"),
+    ],
+)
+def test_other_spellings_of_a_value(read, written, meant):
+    assert read(forks=written) == read(forks=meant)
+
+
+def test_the_first_spelling_of_groups(read_text):
+    config = read_text("ProblemType: {DataType: S}\nGroupForkParameters: [[DepthU: 8, DepthU: 16]]")
+    assert config.groups[0].axes == (({"DepthU": 8}, {"DepthU": 16}),)
+
+
 def test_a_boolean_may_be_written_as_a_number_but_a_count_not_as_a_boolean(read):
     assert read(kind="TransposeA: 1", forks="SourceSwap: [1]") == read("TransposeA: true", "SourceSwap: [True]")
     assert read(forks="PrefetchGlobalRead: [true]") == read(forks="PrefetchGlobalRead: [1]")

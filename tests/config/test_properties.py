@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tuner.config.document import parse_document
 from tuner.config.reader import config_from
-from tuner.config.workload.log import read_log
+from tuner.config.workload.log import count_calls
 from tuner.config.workload.shapes import read_shapes
 from tuner.config.workload.writer import write_config
 from tuner.model.errors import InputError
@@ -62,7 +62,7 @@ def read(content):
 
 def read_workload(reader, path, content):
     path.write_bytes(content)
-    return write_config(read_log(path, []) if reader == "log" else read_shapes(path, {}, []), "test")
+    return write_config(count_calls(path, []) if reader == "log" else read_shapes(path, {}, []), "test")
 
 
 def test_the_samples_are_valid(tmp_path):

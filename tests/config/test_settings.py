@@ -27,6 +27,11 @@ def test_fills_by_mode_and_by_name(read):
     assert (fills.a, fills.b, fills.c, fills.beta_value) == ("hpl", 0, 3, 0.5)
 
 
+def test_a_matching_library_takes_its_distance(read):
+    config = read(top="LibraryLogic: {LibraryType: Matching, Library: {distance: Equality}}")
+    assert (config.settings.outputs.library_type, config.notes) == ("Equality", ())
+
+
 def test_overrides_win_and_name_their_flag(read):
     config = read(settings="Device: 1", overrides=["Device=2", "LogicFormat='JSON'", "MaxComputeUnits=8"])
     assert (config.settings.device, config.settings.outputs.logic_format) == (2, "json")

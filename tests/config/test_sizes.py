@@ -19,6 +19,7 @@ def extents(config):
         ([3, 2, 9], [3, 5, 7, 9]),
         ([64, 64, 64, 512], [64, 128, 256, 448]),
         ([7, 0, 7], [7]),
+        ([9, 1, 1, 4], [9]),
     ],
 )
 def test_each_form_of_a_range(read, spec, values):
@@ -35,6 +36,10 @@ def test_a_growing_range_stops_exactly_at_its_limit(read):
 def test_ranges_come_first_with_m_fastest_and_duplicates_stay(read):
     config = read(sizes="Exact: [1, 3, 1, 1], MinStride: [0, 0, 0, 0], Range: [[1, 2], [3, 6], [1], 0]")
     assert extents(config) == [(1, 3, 1, 1), (2, 3, 1, 2), (1, 6, 1, 1), (2, 6, 1, 2), (1, 3, 1, 1)]
+
+
+def test_a_copy_may_be_copied_and_a_bare_list_is_exact(read):
+    assert extents(read(sizes="[4, 3, 2, 1], Range: [[5], 0, [1], 1]")) == [(5, 5, 1, 5), (4, 3, 2, 1)]
 
 
 def test_leading_dimensions_put_d_first_and_are_raised_to_their_minimum(read):

@@ -54,7 +54,7 @@ def test_a_mixed_log_is_counted_and_ranked(init, tmp_path):
 
 def test_a_call_logged_in_both_forms_counts_once(tmp_path):
     (tmp_path / "log").write_text(command(10) * 3 + item(10, 3))
-    assert list(read_log(tmp_path / "log", []).values()) == [3]
+    assert [logged.calls for logged in read_log(tmp_path / "log", []).values()] == [3]
 
 
 def test_torn_entries_are_skipped_by_line(init, capsys):

@@ -28,6 +28,13 @@ class Findings:
     def note(self, text: str) -> None:
         self.notes[text] = None
 
+    def ignore(self, section: str, name: str, known: Iterable[str]) -> None:
+        """Lists a key that has no effect, with the one of `known` that it may be a misspelling of."""
+        listed = self.ignored.setdefault(section, {})
+        if name not in listed and len(listed) < _NAMES_SHOWN:
+            hint = did_you_mean(name, known, cutoff=0.88)
+            listed[name] = f" ({hint[2:]})" if hint else ""
+
     def add(self, error: InputError) -> None:
         self.errors[str(error)] = None
         if len(self.errors) >= limits.ERRORS:
@@ -72,7 +79,6 @@ class Findings:
         lines = [
             f"no effect here, in {section}: " + ", ".join(shortened(name) + hint for name, hint in names.items())
             for section, names in self.ignored.items()
-            if names
         ]
         return (*self.notes, *lines)
 
@@ -119,9 +125,7 @@ class Section:
 
     def report_unread(self, silent: Iterable[str] = (), real: Iterable[str] = ()) -> None:
         """Lists the keys that nothing asked for. `real` ones are Tensile's, and so no misspelling."""
-        listed = self.findings.ignored.setdefault(self.what, {})
         skipped = self.asked.union(silent)
         for name in self.keys:
-            if name not in skipped and name not in listed and len(listed) < _NAMES_SHOWN:
-                hint = "" if name in real else did_you_mean(name, self.asked, cutoff=0.88)
-                listed[name] = f" ({hint[2:]})" if hint else ""
+            if name not in skipped:
+                self.findings.ignore(self.what, name, () if name in real else self.asked)

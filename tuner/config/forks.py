@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -10,11 +11,10 @@ from tuner.config.findings import Findings
 from tuner.config.node import Node, did_you_mean, shortened
 from tuner.model.config import Axis
 from tuner.model.errors import InputError
+from tuner.model.foreign_parameters import TENSORS
 from tuner.model.parameters import PARAMETERS, Parameter, Value
 
 _LENGTHS = {"MatrixInstruction": (0, 4, 9), "WorkGroup": (3,), "ThreadTile": (2,), "ClusterShape": (3,)}
-# Counts that classic configs write as True and False.
-_ONCE_BOOLEAN = ("PrefetchGlobalRead", "PrefetchLocalRead")
 _FOR_BOTH = ("VectorWidth", "GlobalReadVectorWidth", "LdsBlockSizePerPad", "LdsPad")
 # Classic names, and the parameters that each sets.
 CLASSIC_NAMES = {
@@ -23,6 +23,9 @@ CLASSIC_NAMES = {
 }
 # The order of the axes. A name of one operand comes after, and so overrides, the name of both.
 _ORDER = {name: place for place, name in enumerate((*CLASSIC_NAMES, *PARAMETERS))}
+_FIRST_WORD = re.compile(r"[A-Z][a-z]{2,}|[A-Z]{2,}?(?=[A-Z][a-z]|$)")
+_FIRST_WORDS = frozenset(word[0] for word in map(_FIRST_WORD.match, _ORDER) if word)
+_STEERING = (*CLASSIC_NAMES, *(name for name, parameter in PARAMETERS.items() if parameter.values or name in _LENGTHS))
 
 
 def describe_values(parameter: Parameter) -> str:
@@ -34,6 +37,16 @@ def describe_values(parameter: Parameter) -> str:
     if isinstance(parameter.default, bool):
         return "true, false"
     return ", ".join(map(str, values)) if len(values) < 16 else f"{min(values)} to {max(values)}"
+
+
+def _of_another_release(name: str) -> bool:
+    """Tensile gains parameters every month. They start like a known one, or are a known one for another tensor."""
+    if any(
+        name.removesuffix(tensor) + "A" in _ORDER for tensor in TENSORS if len(tensor) > 1 and name.endswith(tensor)
+    ):
+        return True
+    first = _FIRST_WORD.match(name)
+    return bool(first and first[0] in _FIRST_WORDS) and not did_you_mean(name, _STEERING, cutoff=0.8)
 
 
 def _untyped(node: Node) -> Value:
@@ -49,6 +62,8 @@ def _untyped(node: Node) -> Value:
 
 def _typed(parameter: Parameter, name: str, node: Node) -> Value:
     default, allowed = parameter.default, parameter.values or ()
+    if name == "MatrixInstruction" and node.flow() == "[-1]":
+        return ()
     if isinstance(default, tuple):
         numbers = tuple(item.integer(f"each number of {name}", 1, 1024) for item in node.items())
         if len(numbers) not in _LENGTHS[name]:
@@ -60,8 +75,10 @@ def _typed(parameter: Parameter, name: str, node: Node) -> Value:
         return node.word(name, [str(word) for word in allowed]) if allowed else node.text(name)
     if isinstance(default, float):
         return node.number(name)
-    value = node.integer(name, or_boolean=len(allowed) <= 4 or name in _ONCE_BOOLEAN)
+    value = node.integer(name, or_boolean=0 in allowed and name != "GlobalSplitU")
     if allowed and value not in allowed:
+        if value == -1:  # automatic, which later releases allow for more and more parameters
+            return default
         raise node.error(f"{name} cannot be {value}; it takes {describe_values(parameter)}")
     return value
 
@@ -88,10 +105,14 @@ class Forks:
 
     @property
     def axes(self) -> tuple[Axis, ...]:
-        return (*(self.forks[name] for name in sorted(self.forks, key=_ORDER.__getitem__)), *self.groups)
+        names = sorted(self.forks, key=lambda name: _ORDER.get(name, len(_ORDER)))
+        return (*(self.forks[name] for name in names), *self.groups)
 
     def read(self, section: Node) -> None:
         self.findings.each(section.items(), self._entry)
+
+    def read_groups(self, node: Node) -> None:
+        self.groups = self.findings.each(node.items(), self._group)
 
     def _entry(self, entry: Node) -> None:
         if isinstance(entry.value, str) and entry.value.strip().lower() == "auto":
@@ -99,7 +120,7 @@ class Forks:
             return
         for name, node in entry.mapping("a fork").items():
             if name == "Groups":
-                self.groups = self.findings.each(node.items(), self._group)
+                self.read_groups(node)
             elif name == "ProblemSizes":
                 self.findings.note(f"{node.where}: ProblemSizes counts only under BenchmarkFinalParameters")
             elif axis := self._axis(name, node, bare=False):
@@ -107,14 +128,17 @@ class Forks:
 
     def _axis(self, name: str, node: Node, bare: bool) -> Axis:
         """`bare` is for an entry of a group, where one value is the rule and a list the exception."""
-        if name not in _ORDER:
-            hint = did_you_mean(name, _ORDER)
-            self.findings.add(node.error(f"{shortened(name)} is not a solution parameter{hint}"))
-            return ()
         values = node.items()
+        if name not in _ORDER:
+            if not _of_another_release(name):
+                hint = did_you_mean(name, _ORDER)
+                self.findings.add(node.error(f"{shortened(name)} is not a solution parameter{hint}"))
+                return ()
+            self.findings.ignore("the forks that are not known", name, _ORDER)
+            return ({},) * (1 if bare else max(len(values), 1))
         is_flat = isinstance(node.value, list) and all(isinstance(item.value, str) for item in values)
         if name in _LENGTHS:
-            values = [node] if is_flat and (values or bare) else values
+            values = [node] if is_flat and (values or name == "MatrixInstruction") else values
         elif bare and name in PARAMETERS and PARAMETERS[name].foreign:
             values = [node]
         if not values:

@@ -19,9 +19,10 @@ _BATCH_INDEX = 2
 _SILENT = (
     "ActivationHPA", "ActivationGuard", "ActivationFused", "BiasTypeList", "TileAwareSelection", "AllowNoFreeDims",
     "UseInitialStridesAB", "UseInitialStridesCD", "NumIndicesC", "IndexAssignmentsA", "IndexAssignmentsB",
+    "NumIndicesLD", "IndexAssignmentsLD", "isMixMode",
 )  # fmt: skip
 # These change what is computed, so ignoring one would tune another operation.
-_UNSUPPORTED = ("MirrorDimsA", "MirrorDimsB", "ZeroPadA", "ZeroPadB", "B2BGemm", "UseGateResidual")
+_UNSUPPORTED = ("MirrorDimsA", "MirrorDimsB", "ZeroPadA", "ZeroPadB", "B2BGemm", "UseGateResidual", "FusedGemmA2A")
 # A tensor contraction that is a GEMM, by its indices of C, A and B: (batched, TransposeA, TransposeB).
 _CONTRACTIONS = {
     (3 if batch else 2, (*a, *batch), (*b, *batch)): (bool(batch), a[0] == k, b[0] != k)

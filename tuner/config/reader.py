@@ -17,7 +17,9 @@ from tuner.model.errors import InputError
 from tuner.model.names import problem_type_name
 from tuner.model.targets import Target
 
-_ALTERNATE_KEYS = ("BenchmarkCommonParameters", "ForkParameters", "BenchmarkFinalParameters", "CustomKernels")
+_ALTERNATE_KEYS = (
+    "BenchmarkCommonParameters", "ForkParameters", "GroupForkParameters", "BenchmarkFinalParameters", "CustomKernels",
+)  # fmt: skip
 
 
 def _override(text: str) -> tuple[str, Node]:

@@ -12,7 +12,7 @@ _MODES = frozenset(range(27)) - {22}
 _SIZED_MODES = range(8, 16)  # these depend on an element's position, which a scalar lacks
 _FILLED = {"c": "C", "d": "D", "e": "E", "bias": "Bias", "scale_alpha": "ScaleAlphaVec"}
 _FILLED |= {f"scale_{letter}": f"Scale{letter.upper()}" for letter in "abcde"}
-_LIBRARY_TYPES = ("GridBased", "Equality", "FreeSize", "Range", "Prediction", "Matching")
+_LIBRARY_TYPES = ("GridBased", "Equality", "FreeSize", "Range", "Prediction", "Matching", "DecisionTree")
 # Tensile's own, though they look like a misspelling of a key that is read.
 _LOOKALIKES = ("DataInitTypeMXSA", "DataInitTypeMXSB", "DataInitTypeGate", "DataInitTypeScaleDVec")
 
@@ -114,6 +114,9 @@ def _outputs(keys: Section, top: Section) -> Outputs:
         return outputs
     logic = Section("LibraryLogic", top["LibraryLogic"], keys.findings)
     library_type = logic.word("LibraryType", _LIBRARY_TYPES)
+    distance = Section("Library", logic["Library"], keys.findings)["distance"].flow()
+    if library_type == "Matching" and distance in _LIBRARY_TYPES[:2]:  # as hipBLASLt's config generator writes it
+        library_type = distance
     if library_type not in _LIBRARY_TYPES[:2]:
         keys.findings.note(f"{logic['LibraryType'].where}: LibraryType {library_type} is written as GridBased")
     outputs = replace(
@@ -123,7 +126,7 @@ def _outputs(keys: Section, top: Section) -> Outputs:
         device_names=tuple(logic.each("DeviceNames", lambda node: node.text("each of DeviceNames"))),
         library_type="Equality" if library_type == "Equality" else "GridBased",
     )
-    logic.report_unread()
+    logic.report_unread(silent=["SolutionImportanceMin"])
     return outputs
 
 
@@ -145,7 +148,7 @@ def read_settings(keys: Section, top: Section) -> Settings:
         ),
         outputs,
         device=keys.integer("Device", 0, most=1023),
-        build_jobs=keys.integer("CpuThreads", -1, -1, 4096) or 1,
+        build_jobs=max(keys.integer("CpuThreads", -1, -4096, 4096), -1) or 1,
         prediction_threshold=keys.number("PredictionThreshold", Settings.prediction_threshold),
         sources_only=keys.flag("GenerateSourcesAndExit"),
     )

@@ -40,7 +40,7 @@ def _values(node: Node) -> Sequence[int]:
         return numbers
     low, high = numbers[0], numbers[-1]
     step, growth = numbers[1] if len(numbers) > 2 else low, numbers[2] if len(numbers) == 4 else 0
-    if low == high:
+    if low >= high:  # Tensile takes the first value before it looks at the limit
         return [low]
     if step < 0 or growth < 0 or step + growth == 0:
         raise node.error(f"the range {numbers} never reaches its limit")
@@ -54,9 +54,7 @@ class _Growing(Sequence[int]):
         self.low, self.step, self.growth = low, step, growth
         # The root of growth n(n - 1) / 2 + step n = high - low.
         linear = 2 * step - growth
-        self.length = (
-            0 if high < low else (math.isqrt(linear**2 + 8 * growth * (high - low)) - linear) // (2 * growth) + 1
-        )
+        self.length = (math.isqrt(linear**2 + 8 * growth * (high - low)) - linear) // (2 * growth) + 1
 
     def __len__(self) -> int:
         return self.length
@@ -90,7 +88,8 @@ class SizeList:
         return tuple((replace(size, **self.fixed) if self.fixed else size).for_type(self.kind) for size in every)
 
     def _add(self, entry: Node) -> None:
-        for form, node in entry.mapping("an entry of ProblemSizes, such as Exact: [...],").items():
+        bare = {"Exact": entry} if isinstance(entry.value, list) else None
+        for form, node in (bare or entry.mapping("an entry of ProblemSizes, such as Exact: [...],")).items():
             if form == "Range":
                 self.ranges.append(self._range(node))
             elif form == "Exact":
@@ -145,10 +144,13 @@ class SizeList:
         if len(specs) > self.extents:  # leading dimensions that are left out are packed
             specs += [node.holding([node.holding("0")])] * (self.extents + 4 - len(specs))
         axes = {index: _values(spec) for index, spec in enumerate(specs) if isinstance(spec.value, list)}
-        sources = [index if index in axes else spec.integer("an index to copy") for index, spec in enumerate(specs)]
+        sources: list[int] = []
+        for index, spec in enumerate(specs):
+            source = index if index in axes else spec.integer("an index to copy")
+            sources.append(sources[source] if 0 <= source < index else source)  # a copy may be copied
         if not set(sources) <= axes.keys():
             raise node.error("a bare number in a Range copies that index, which must have values; one value is [v]")
-        self._check(node, [next(iter(axes[source]), 0) for source in sources])
+        self._check(node, [axes[source][0] for source in sources])
         found = _Range(axes, sources)
         if found.count > limits.PROBLEMS:
             raise node.error(f"this Range has {found.count:,} points, and the limit is {limits.PROBLEMS:,}")

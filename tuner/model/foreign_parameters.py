@@ -1,6 +1,6 @@
 """Names that some release of Tensile or TensileLite accepts and that steer nothing here."""
 
-_TENSORS = ("", "A", "B", "C", "D", "E", "WS", "Metadata", "MXSA", "MXSB", "Gate")
+TENSORS = ("A", "B", "C", "D", "E", "WS", "Metadata", "MXSA", "MXSB", "Gate")
 
 _FOR_EACH_OPERAND = """
     DirectToLds GlobalRead2 GlobalReadCoalesceGroup GlobalReadCoalesceVector LDSTrInst LocalRead2 LocalWrite2
@@ -12,9 +12,9 @@ _CLASSIC = """
     AggressivePerfMode AssertAlphaValue AssertBetaValue AssertCEqualsD AssertMinApproxSize AssertSizeEqual
     AssertSizeGreaterThan AssertSizeLessThan AssertSizeMultiple AssertStrideAEqual AssertStrideBEqual
     AssertStrideCEqual AssertStrideDEqual AtomicAddC CheckDimOverflow CheckTensorDimAsserts DisableAtomicFail
-    DisableKernelPieces DisableVgprOverlapping ForceStoreSC1 Fp16AltImpl Fp16AltImplRound FractionalLoad
-    GlobalSplitUAtomicAdd GlobalSplitUSummationAssignmentRoundRobin LdcEqualsLdd LocalDotLayout LoopDoWhile
-    MACInstruction MacroTile MacroTileShapeMax MacroTileShapeMin MaxVgprNumber MemoryModifierFormat
+    DelayRemainingArguments DisableKernelPieces DisableVgprOverlapping ForceStoreSC1 Fp16AltImpl Fp16AltImplRound
+    FractionalLoad GlobalSplitUAtomicAdd GlobalSplitUSummationAssignmentRoundRobin LdcEqualsLdd LocalDotLayout
+    LoopDoWhile MACInstruction MacroTile MacroTileShapeMax MacroTileShapeMin MaxVgprNumber MemoryModifierFormat
     MinKForGSU MinVgprNumber OptPreLoopVmcnt PackBatchDims PackFreeDims PackGranularity PackSummationDims
     PerformanceSyncLocation PerformanceWaitCount PerformanceWaitLocation PersistentKernel PersistentKernelAlongBatch
     PrefetchAcrossPersistentMode PreloadKernelArguments ReplacementKernel StoreCInUnroll StoreCInUnrollExact
@@ -34,7 +34,7 @@ _TENSILELITE = """
     TileProcessingStrategy TransposeLDSMetadata Use64bShadowLimit Use64bShadowLimitMX UseCustomMainLoopSchedule
     UseDualFMAC UseInstOffsetForGRO UsePLRPack WaveSeparateGlobalReadMetadata WaveSplitK WorkAssignment
     WorkGroupReduction WorkQueueStealing AssertFree1DivByMT1LowbitGT1 AssertKRingShiftTailWrapOnly BAddrInterleave
-    KRingShift
+    KRingShift ClusterBarrier TDMFuse
 """
 
 # Tensile derives these; configs that were made from a logic file repeat them.
@@ -46,6 +46,6 @@ _DERIVED = """
 
 FOREIGN_NAMES = (
     *(stem + side for stem in _FOR_EACH_OPERAND.split() for side in "AB"),
-    *(stem + tensor for stem in ("TemporalHint", "NonVolatile") for tensor in _TENSORS),
+    *(stem + tensor for stem in ("TemporalHint", "NonVolatile") for tensor in ("", *TENSORS)),
     *(_CLASSIC + _TENSILELITE + _DERIVED).split(),
 )

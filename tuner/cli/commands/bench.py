@@ -6,6 +6,7 @@ from pathlib import Path
 
 import typer
 
+import tuner
 from tuner.campaign.single import Outcome, run_single
 from tuner.cli.progress import progress_display
 from tuner.config.workload.flags import PROBLEM_FLAGS, RUN_FLAGS, dashed
@@ -54,8 +55,8 @@ def _print(request: Request, outcome: Outcome, choice: Choice, tuning_file: Path
 def command(context: typer.Context) -> None:
     """Check and time one GEMM, with hipblaslt-bench's flags and CSV."""
     keys = read_flags(context.args)
-    if not context.args or keys.has("help"):
-        print(usage())
+    if not context.args or keys.has("help") or keys.has("version"):
+        print(f"gemm-tuner {tuner.__version__}" if keys.has("version") else usage())
         return
     named = os.environ.get("HIPBLASLT_TUNING_FILE")  # part of hipblaslt-bench's interface
     tuning_file = Path(named) if named else None

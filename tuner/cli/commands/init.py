@@ -10,7 +10,7 @@ import typer
 
 from tuner.config.node import Node, shortened
 from tuner.config.workload.call import Call
-from tuner.config.workload.log import read_log
+from tuner.config.workload.log import count_calls
 from tuner.config.workload.shapes import read_shapes, shape_call
 from tuner.config.workload.writer import write_config
 from tuner.files import shipped, write_atomically
@@ -43,7 +43,9 @@ def command(
     example: Annotated[
         str | None, typer.Option(metavar="NAME", help="A shipped example; quickstart by default.")
     ] = None,
-    from_log: Annotated[list[Path] | None, typer.Option(help="A hipBLASLt log. May be repeated.")] = None,
+    from_log: Annotated[
+        list[Path] | None, typer.Option(help="A hipBLASLt log, or - for standard input. May be repeated.")
+    ] = None,
     from_csv: Annotated[
         list[Path] | None, typer.Option(help="A table with the columns M, N, K. May be repeated.")
     ] = None,
@@ -78,7 +80,7 @@ def command(
     notes: list[str] = []
     calls: Counter[Call] = Counter(shape_call(defaults, shape, _PLACE) for shape in shapes)
     for path in from_log or ():
-        calls += read_log(path, notes)
+        calls += count_calls(path, notes)
     for path in from_csv or ():
         calls += read_shapes(path, defaults, notes)
     origin = "Written by tuner init" + " from " * bool(files) + ", ".join(path.name for path in files) + "."

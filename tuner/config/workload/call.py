@@ -80,7 +80,8 @@ def _activation(keys: Section) -> Activation:
 
 def _epilogue_keys(keys: Section, activation: Activation, bias_code: str | None) -> dict[str, str]:
     found = {name: "True" for flag, name in _SWITCHES.items() if keys.flag(flag)}
-    source, per_batch = keys.word("bias_source", ("D", "A", "B")), keys.integer("bias_stride", 0)
+    source = keys.word("bias_source", ("D", "A", "B"))
+    per_batch = keys.integer("bias_stride", 0) and keys.integer("batch_count", 1) > 1
     if bias_code:
         found |= {"UseBias": "1", "BiasDataTypeList": bias_code}
         found |= {"BiasSrc": source} if "Gradient" in found else {}

@@ -14,11 +14,18 @@ class Flag:
     # A switch may be followed by a value, since builds differ on that. A list takes several, or is repeated.
     takes: Literal["switch", "value", "list"]
     meaning: str
-    aliases: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()  # short flags, and the keys of `--yaml` that differ
 
 
-def _each(stem: str, letters: str, takes: Literal["switch", "value", "list"], meaning: str) -> list[Flag]:
-    return [Flag(stem.format(letter), takes, meaning.format(letter.upper())) for letter in letters]
+def _each(
+    stem: str, letters: str, takes: Literal["switch", "value", "list"], meaning: str, *aliases: str
+) -> list[Flag]:
+    return [
+        Flag(
+            stem.format(letter), takes, meaning.format(letter.upper()), tuple(alias.format(letter) for alias in aliases)
+        )
+        for letter in letters
+    ]
 
 
 PROBLEM_FLAGS = (
@@ -32,7 +39,7 @@ PROBLEM_FLAGS = (
     Flag("grouped_gemm", "switch", "All the sizes in one launch"),
     Flag("use_user_args", "switch", "A grouped GEMM's arguments come from device memory"),
     Flag("precision", "value", "Type of A, B, C and D (f16_r)", ("r",)),
-    *_each("{}_type", "abcd", "value", "Type of {}"),
+    *_each("{}_type", "abcd", "value", "Type of {}", "type_{}"),
     Flag("compute_type", "value", "f32_r (the default), xf32_r, f32_f16_r, f32_bf16_r, f64_r, i32_r ..."),
     *_each("compute_input_type{}", "AB", "value", "Type in which {} is multiplied"),
     Flag("scale_type", "value", "f32_r gives an integer GEMM float scalars"),
@@ -55,7 +62,7 @@ PROBLEM_FLAGS = (
     Flag("use_e", "switch", "Write the values before the activation to E"),
     Flag("aux_type", "value", "Type of E"),
     Flag("gradient", "switch", "The backward epilogue"),
-    *_each("swizzle{}", "AB", "switch", "{} is stored swizzled"),
+    *_each("swizzle{}", "AB", "switch", "{} is stored swizzled", "swizzle_{}"),
     Flag("sparse", "value", "a or b: that operand is 2:4 sparse (not one of hipblaslt-bench's)"),
     Flag("function", "value", "Only matmul", ("f",)),
 )
@@ -66,11 +73,13 @@ RUN_FLAGS = (
     Flag(
         "algo_method", "value", "heuristic (the default) runs the cost model's best; all tunes; index is not applicable"
     ),
-    Flag("requested_solution", "value", "How many kernels `heuristic` tries (1); -1 tunes"),
+    Flag(
+        "requested_solution", "value", "How many kernels `heuristic` tries (1); -1 tunes", ("requested_solution_num",)
+    ),
     Flag("solution_index", "value", "Another library's index, reported as not applicable"),
-    Flag("splitk", "list", "Values of GlobalSplitU to sweep; 0 is the solution's own"),
-    Flag("wgm", "list", "Values of WorkGroupMapping to sweep; 0 is the solution's own"),
-    Flag("workspace", "value", "Workspace limit in bytes"),
+    Flag("splitk", "list", "Values of GlobalSplitU to sweep; 0 is the solution's own", ("gsu_vector",)),
+    Flag("wgm", "list", "Values of WorkGroupMapping to sweep; 0 is the solution's own", ("wgm_vector",)),
+    Flag("workspace", "value", "Workspace limit in bytes", ("user_allocated_workspace",)),
     Flag("sm_count_target", "value", "Most compute units to use"),
     Flag("initialization", "value", "A named fill (hpl)"),
     Flag("activation_arg1", "value", "First argument of the activation (0)"),
@@ -82,17 +91,19 @@ RUN_FLAGS = (
     Flag("rotating", "value", "Megabytes of tensor copies to cycle through (0)"),
     Flag("flush", "switch", "Flush the instruction cache after each launch"),
     Flag("skip_slow_solution_ratio", "value", "Skip a kernel whose warm-up time x this exceeds the best"),
-    Flag("verify", "switch", "Print the check's figures; every kernel is checked anyway", ("v",)),
+    Flag("verify", "switch", "Print the check's figures; every kernel is checked anyway", ("v", "norm_check")),
+    Flag("ulp", "switch", "The same as --verify"),
     Flag("dump_matrix", "switch", "Save the tensors as .npy files in ./matrix_dump"),
     Flag("print_kernel_info", "switch", "Print each solution's name"),
-    Flag("yaml", "value", "Run each GEMM of this log, in either format, in place of the one that the flags describe"),
+    Flag("yaml", "value", "Run each GEMM of this list or log, or of standard input for -"),
     Flag("help", "switch", "Print this", ("h",)),
+    Flag("version", "switch", "Print the version"),
 )
 
 # They choose among hipBLASLt's interfaces and clocks, or describe its own kernel.
 INERT_FLAGS = (
     *(Flag(name, "value", "") for name in ("api_method", "function_filter", "kernel_name", "solution_name")),
-    *(Flag(name, "switch", "") for name in ("use_gpu_timer", "HMM", "log_function_name")),
+    *(Flag(name, "switch", "") for name in ("use_gpu_timer", "HMM", "log_function_name", "device_scalar_alpha")),
 )
 
 FLAGS = {

@@ -1,8 +1,8 @@
 """What a `hipblaslt-bench` command line asks for, beyond the GEMM itself."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from tuner.config import limits
@@ -78,8 +78,7 @@ def _kernels(keys: Section, recording: bool) -> int | None:
     # Profile logs number the methods.
     method = keys.word("algo_method", ("", "heuristic", "all", "index", "0", "1", "2"))
     count = keys.integer("requested_solution", -1 if recording else 1, -1, 1 << 31)
-    if method in ("index", "2") or keys.has("solution_index"):
-        index = keys["solution_index"].flow()
+    if (index := keys["solution_index"].flow()) not in ("null", "-1"):
         keys.findings.note(f"solution index {index} is not applicable: it numbers another library's kernels")
     return None if method in ("all", "1") or count < 0 else max(count, 1)
 
@@ -89,30 +88,46 @@ def _sweep(keys: Section, flag: str) -> Axis:
     return tuple({_SWEEPS[flag]: value} if value else {} for value in values)
 
 
-def read_requests(keys: Section, fnuz: bool, recording: bool) -> list[Request]:
-    """`recording` gives the defaults that `HIPBLASLT_TUNING_FILE` brings: every GEMM is tuned, with cold caches."""
-    if keys.has("yaml"):
-        notes: list[str] = []
-        calls = list(read_log(Path(keys["yaml"].text("yaml")), notes, fnuz))
-        for note in notes:
-            keys.findings.note(note)
-    else:
-        calls = [read_call(keys, fnuz)]
+def _request(keys: Section, call: Call, recording: bool, folder: Path) -> Request:
     settings = Settings(
-        timing=_timing(keys, recording),
-        limits=Limits(
+        _fills(keys, call),
+        _timing(keys, recording),
+        Limits(
             workspace_bytes=keys.integer("workspace", Limits.workspace_bytes),
             compute_units=keys.integer("sm_count_target", 0, most=1 << 16),
         ),
         device=device_index(keys),
     )
-    kernels, sweeps = _kernels(keys, recording), tuple(filter(any, (_sweep(keys, flag) for flag in _SWEEPS)))
-    flush, verify, kernel_info, dump = map(keys.flag, ("flush", "verify", "print_kernel_info", "dump_matrix"))
-    requests = []
-    for number, call in enumerate(calls):
-        folder = _DUMP_FOLDER / (str(number) if len(calls) > 1 else "") if dump else None
-        filled = replace(settings, fills=_fills(keys, call))
-        requests.append(Request(call, filled, kernels, sweeps, flush, verify, kernel_info, folder))
+    return Request(
+        call,
+        settings,
+        _kernels(keys, recording),
+        sweeps=tuple(filter(any, (_sweep(keys, flag) for flag in _SWEEPS))),
+        flush=keys.flag("flush"),
+        verify=keys.flag("verify") or keys.flag("ulp"),
+        kernel_info=keys.flag("print_kernel_info"),
+        dump=folder if keys.flag("dump_matrix") else None,
+    )
+
+
+def _listed_requests(flags: Section, fnuz: bool, recording: bool) -> Iterator[Request]:
+    """An entry says how it is run, as far as the command line does not."""
+    notes: list[str] = []
+    entries = read_log(Path(flags["yaml"].text("yaml")), notes, fnuz)
+    for note in notes:
+        flags.findings.note(note)
+    for number, (call, logged) in enumerate(entries.items()):
+        own = {name: node for name, node in logged.keys.items() if name not in ("device", "dump_matrix")}
+        keys = Section("an entry", flags.node.holding({**own, **flags.keys}), flags.findings)
+        yield _request(keys, call, recording, _DUMP_FOLDER / (str(number) if len(entries) > 1 else ""))
+
+
+def read_requests(keys: Section, fnuz: bool, recording: bool) -> list[Request]:
+    """`recording` gives the defaults that `HIPBLASLT_TUNING_FILE` brings: every GEMM is tuned, with cold caches."""
+    if keys.has("yaml"):
+        requests = list(_listed_requests(keys, fnuz, recording))
+    else:
+        requests = [_request(keys, read_call(keys, fnuz), recording, _DUMP_FOLDER)]
     keys.findings.raise_errors()
     return requests
 

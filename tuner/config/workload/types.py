@@ -52,10 +52,11 @@ def type_keys(keys: Section) -> dict[str, str]:
     precision = code_at(keys, "precision") or "H"
     a, b = (code_at(keys, f"{side}_type") or precision for side in "ab")
     c, d = code_at(keys, "c_type"), code_at(keys, "d_type")
-    if c and d and c != d:
-        keys.findings.add(keys["c_type"].error("c_type and d_type must be the same"))
+    if c and d and c != d and keys.number("beta", 0):
+        keys.findings.add(keys["c_type"].error("c_type and d_type must be the same, unless beta is 0"))
     dest = d or c or precision
     compute, forced_a, forced_b = keys.get("compute_type", None, _compute) or ("S", None, None)
+    compute = "S" if compute == "H" else compute  # hipBLASLt falls back likewise
     reduced = "X" in (compute, a, b)
     a, b, dest, compute = ("S" if code == "X" else code for code in (a, b, dest, compute))
 
