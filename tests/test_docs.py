@@ -9,7 +9,7 @@ import typer
 
 from docs import parameters
 from tuner.cli.app import _application, run_command
-from tuner.cli.options import READS_A_CONFIG, from_tensile
+from tuner.cli.tensile_flags import from_tensile
 from tuner.config.document import parse_document
 from tuner.config.reader import config_from
 from tuner.config.workload.request import read_flags, read_requests
@@ -40,7 +40,7 @@ def parse(words):
         assert read_requests(keys, fnuz=False, recording=False)
         assert not [note for note in keys.findings.notes if "not known" in note]
     else:
-        words = from_tensile(words)[0] if words[0] in READS_A_CONFIG else words
+        words = from_tensile(words)[0]
         typer.main.get_command(_application(words)).commands[words[0]].make_context(words[0], words[1:])
 
 

@@ -13,7 +13,7 @@ import pytest
 import tuner
 from tests.campaign.scripted import wait_for
 from tuner.cli.app import run_command
-from tuner.cli.options import from_tensile
+from tuner.cli.tensile_flags import from_tensile
 
 ROOT = Path(tuner.__file__).parents[1]
 

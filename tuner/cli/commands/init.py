@@ -39,29 +39,36 @@ def _shapes(m: str | None, n: str | None, k: str | None, sizes: list[str]) -> li
 
 def command(
     file: Annotated[Path | None, typer.Argument(help="Where to write; standard output by default.")] = None,
-    output: Annotated[Path | None, typer.Option("-o", "--output", help="The same as FILE.")] = None,
+    output: Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="The same as FILE.")] = None,
     example: Annotated[
         str | None, typer.Option(metavar="NAME", help="A shipped example; quickstart by default.")
     ] = None,
     from_log: Annotated[
-        list[Path] | None, typer.Option(help="A hipBLASLt log, or - for standard input. May be repeated.")
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="A hipBLASLt log, or - for standard input. May be repeated."),
     ] = None,
     from_csv: Annotated[
-        list[Path] | None, typer.Option(help="A table with the columns M, N, K. May be repeated.")
+        list[Path] | None, typer.Option(metavar="FILE", help="A table with the columns M, N, K. May be repeated.")
     ] = None,
-    top: Annotated[int | None, typer.Option(min=1, help="Keep this many problems, by calls x flops.")] = None,
+    top: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Keep this many problems, by calls x flops.")
+    ] = None,
     size: Annotated[list[str] | None, typer.Option(metavar="MxNxK", help="One size. May be repeated.")] = None,
-    m: Annotated[str | None, typer.Option("-m", metavar="M")] = None,
-    n: Annotated[str | None, typer.Option("-n", metavar="N")] = None,
-    k: Annotated[str | None, typer.Option("-k", metavar="K")] = None,
-    batch: Annotated[str | None, typer.Option(metavar="COUNT")] = None,
-    dtype: Annotated[
-        str | None, typer.Option("--type", help="Of A and B: bf16 (the default), f16, f32, fp8 ...")
+    m: Annotated[
+        str | None, typer.Option("-m", metavar="M", help="Rows of D: a linear layer's output features.")
     ] = None,
-    out_type: Annotated[str | None, typer.Option(help="Of C and D.")] = None,
-    transpose: Annotated[str | None, typer.Option(help="TN (the default, a linear layer), NN, NT or TT.")] = None,
+    n: Annotated[str | None, typer.Option("-n", metavar="N", help="Columns of D: its tokens.")] = None,
+    k: Annotated[str | None, typer.Option("-k", metavar="K", help="The summed dimension: its input features.")] = None,
+    batch: Annotated[str | None, typer.Option(metavar="COUNT", help="Matrices in the batch.")] = None,
+    dtype: Annotated[
+        str | None, typer.Option("--type", metavar="TYPE", help="Of A and B: bf16 (the default), f16, f32, fp8 ...")
+    ] = None,
+    out_type: Annotated[str | None, typer.Option(metavar="TYPE", help="Of C and D.")] = None,
+    transpose: Annotated[
+        str | None, typer.Option(metavar="XY", help="TN (the default, a linear layer), NN, NT or TT.")
+    ] = None,
     bias: Annotated[bool, typer.Option("--bias", help="Add a bias.")] = False,
-    activation: Annotated[str | None, typer.Option(help="relu, gelu, silu ...")] = None,
+    activation: Annotated[str | None, typer.Option(metavar="NAME", help="relu, gelu, silu ...")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
 ) -> None:
     """Write a commented config: from an example, from sizes, from a table of shapes or from a hipBLASLt log."""

@@ -36,14 +36,14 @@ def _termination_as_interrupt() -> Iterator[None]:
 def command(
     config: ConfigFile,
     paths: Annotated[
-        list[Path] | None, typer.Argument(metavar="[OUT]", help="The run folder; results/runs/CONFIG by default.")
+        list[Path] | None, typer.Argument(metavar="OUT", help="The run folder; results/runs/CONFIG by default.")
     ] = None,
     target: TargetName = "auto",
     global_parameters: GlobalParameters = None,
     strategy: StrategyName = None,
     max_kernels: MaxKernels = None,
     time_limit: Annotated[float | None, typer.Option(metavar="SECONDS", help="For the whole run.")] = None,
-    seed: Annotated[int, typer.Option(help="Of the search's random choices.")] = 0,
+    seed: Annotated[int, typer.Option(metavar="N", help="Of the search's random choices.")] = 0,
     remeasure: Annotated[bool, typer.Option("--remeasure", help="Time afresh what the store holds.")] = False,
     baseline: Annotated[bool, typer.Option("--baseline", help="Time the vendor's library beside winners.")] = False,
     devices: Annotated[
@@ -51,8 +51,8 @@ def command(
     ] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Measure on this Dask cluster.")] = None,
     alternate_format: AlternateFormat = False,
-    logic_format: Annotated[str | None, typer.Option(help="yaml or json.")] = None,
-    library_format: Annotated[str | None, typer.Option(help="yaml or msgpack.")] = None,
+    logic_format: Annotated[str | None, typer.Option(metavar="FORMAT", help="yaml or json.")] = None,
+    library_format: Annotated[str | None, typer.Option(metavar="FORMAT", help="yaml or msgpack.")] = None,
 ) -> None:
     """Tune a config. The same command resumes it."""
     sizes, out = (paths[:-1], paths[-1]) if paths else ([], None)
