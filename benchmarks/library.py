@@ -14,20 +14,23 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TextIO, cast
 
 import torch
 
 import tuner
+from tuner.library.catalog import Pick
 from tuner.library.dispatch import ANY_ALIGNMENT, Dispatcher
 from tuner.library.sources import device_for, load_package
+from tuner.model.canonical import to_plain
 from tuner.model.problem import Problem, Scalars, Size
 from tuner.runtime.executor import BoundPlan, Executor
 
 Shape = tuple[int, int, int]  # a linear layer's outputs, tokens and inputs
 ROTATING_MB = 256
 _TYPE = {"DataType": "B", "HighPrecisionAccumulate": True, "TransposeA": True, "TransposeB": False, "Batched": True}
-_SUSTAINED_ROUNDS = 30  # about as long a load as a campaign's final, since a GPU slows under one
+_SUSTAINED_S = 0.4  # about as long a load as a campaign's final, since a GPU slows under one
+_NO_LIMIT = 10_000  # a count of kernels rules companions out, so all of the time goes to the sizes themselves
 _ROUNDS, _SHORT_ROUNDS, _HOST_CALLS, _GRAPH_US = 9, 5, 200, 2000
 
 
@@ -40,7 +43,9 @@ def shapes(shrink: int) -> tuple[list[Shape], list[Shape]]:
     return tuned, between
 
 
-def tune(sizes: Sequence[Shape], folder: Path, seconds: float, rotating_mb: int) -> tuner.Results:
+def tune(
+    sizes: Sequence[Shape], folder: Path, seconds: float, rotating_mb: int, max_kernels: int | None = None
+) -> tuner.Results:
     listed = [{"ProblemSizes": [{"Exact": [m, n, 1, k]} for m, n, k in sizes]}]
     settings = {"DataInitTypeAB": "norm_dist", "DataInitTypeAlpha": 1, "DataInitTypeBeta": 0}
     config = {
@@ -49,10 +54,12 @@ def tune(sizes: Sequence[Shape], folder: Path, seconds: float, rotating_mb: int)
     }
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "config.json").write_text(json.dumps(config))
-    results = tuner.run(folder / "config.json", folder, time_limit=seconds)
-    tried = [len(result.measurements) for result in results.campaign.groups[0].problems]
-    print(f"tuned {len(sizes)} sizes for {seconds:g} s: {min(tried)} to {max(tried)} candidates each, "
-          f"median {statistics.median(tried):g}")  # fmt: skip
+    started = time.monotonic()
+    results = tuner.run(folder / "config.json", folder, time_limit=seconds, max_kernels=max_kernels)
+    (group,), took = results.campaign.groups, time.monotonic() - started
+    tried = [len(result.measurements) for result in group.problems]
+    print(f"tuned {len(sizes)} sizes in {took:.1f} s: {min(tried)} to {max(tried)} candidates each, "
+          f"median {statistics.median(tried):g}, and companions on {len(group.probes)} sizes between")  # fmt: skip
     return results
 
 
@@ -113,7 +120,7 @@ def matmuls(library: tuner.Library, copies: Sequence[Any]) -> list[Callable[[], 
 
 
 class Bare:
-    """The winners' plans, bound to fixed addresses as the campaign binds them."""
+    """A library's plans, bound to fixed addresses as the campaign binds them."""
 
     def __init__(self, results: tuner.Results) -> None:
         self._package, target = load_package([results.out], 0)
@@ -121,18 +128,36 @@ class Bare:
         self._catalog = Dispatcher(self._package.manifest, target).catalogs[self._kind]
         self._executor = Executor(device_for(self._package, target, 0, results.out))
 
-    def bind(self, shape: Shape, tensors: Sequence[Any]) -> BoundPlan:
-        pick = self._catalog.exact(Problem(self._kind, Size(shape[0], shape[1], 1, shape[2])), ANY_ALIGNMENT)
+    def _problem(self, shape: Shape) -> Problem:
+        return Problem(self._kind, Size(shape[0], shape[1], 1, shape[2]))
+
+    def winner(self, shape: Shape) -> Pick:
+        pick = self._catalog.exact(self._problem(shape), ANY_ALIGNMENT)
         if pick is None:
             raise SystemExit(f"{shape} has no winner; give more --seconds")
+        return pick
+
+    def choices(self, shape: Shape, count: int) -> list[Pick]:
+        """The first kernels in the library's order, each under its first launch values."""
+        found: dict[object, Pick] = {}
+        for pick in self._catalog.estimates(self._problem(shape), ANY_ALIGNMENT):
+            if len(found) == count:
+                break
+            found.setdefault(pick.candidate.spec, pick)
+        return list(found.values())
+
+    def bind(self, pick: Pick, tensors: Sequence[Any]) -> BoundPlan:
         self._executor.load({spec: self._package.binary(kernel) for spec, kernel in pick.kernels.items()})
         b, a, d = (tensor.data_ptr() for tensor in tensors)
         return self._executor.bind(pick.plan, {"a": a, "b": b, "c": d, "d": d}, Scalars())
 
+    def calls(self, timer: Timer, pick: Pick, copies: Sequence[Any]) -> list[Callable[[], object]]:
+        return [partial(timer.on_current_stream, self.bind(pick, tensors)) for tensors in copies]
+
 
 def host_time(timer: Timer, library: tuner.Library, plans: Bare, shape: Shape) -> None:
     copies = timer.tensors(shape)
-    bare = partial(plans.bind(shape, copies[0]), 0)
+    bare = partial(plans.bind(plans.winner(shape), copies[0]), 0)
     rotated = [copies[call % len(copies)] for call in range(_HOST_CALLS)]
     ways: dict[str, Sequence[Callable[[], object]]] = {
         "bare launch": [bare] * _HOST_CALLS,
@@ -146,19 +171,35 @@ def host_time(timer: Timer, library: tuner.Library, plans: Bare, shape: Shape) -
         print(f"host time, {name}: {time_us:.2f} us ({time_us - times[0]:+.2f})")
 
 
-def kernel_time(timer: Timer, library: tuner.Library, plans: Bare, sizes: Sequence[Shape]) -> None:
+def kernel_time(timer: Timer, library: tuner.Library, plans: Bare, sizes: Sequence[Shape], log: TextIO) -> None:
     """The tuned figure is from earlier, at other clocks, so the bare plan is timed alongside too."""
     ratios: dict[str, list[float]] = {"the tuned figure": [], "the bare plan": []}
     for shape in sizes:
-        copies = timer.tensors(shape)
-        if tuned_us := library.explain(*copies[0][:2], out=copies[0][2]).time_us:
-            bare: list[Callable[[], object]] = [partial(timer.on_current_stream, plans.bind(shape, c)) for c in copies]
-            samplers = [timer.sampler(calls, tuned_us) for calls in (matmuls(library, copies), bare)]
-            ours_us, bare_us = alternately(samplers, _SUSTAINED_ROUNDS)
-            ratios["the tuned figure"].append(ours_us / tuned_us)
-            ratios["the bare plan"].append(ours_us / bare_us)
+        copies, pick = timer.tensors(shape), plans.winner(shape)
+        tuned_us = pick.choice.time_us or math.nan
+        samplers = [timer.sampler(c, tuned_us) for c in (matmuls(library, copies), plans.calls(timer, pick, copies))]
+        taken, started = list[tuple[float, ...]](), time.perf_counter()
+        while (elapsed := time.perf_counter() - started) < _SUSTAINED_S or len(taken) < _SHORT_ROUNDS:
+            taken.append((elapsed, *(sample() for sample in samplers)))
+        print(json.dumps({"shape": shape, "tuned_us": tuned_us, "seconds_matmul_bare": taken}), file=log, flush=True)
+        ratios["the tuned figure"].append(statistics.median(ours for _, ours, _ in taken) / tuned_us)
+        ratios["the bare plan"].append(statistics.median(ours / bare for _, ours, bare in taken))
     for name, found in ratios.items():
         print(f"kernel time over {name}: mean {statistics.mean(found):.3f};", *(f"{ratio:.3f}" for ratio in found))
+
+
+def rivals(timer: Timer, plans: Bare, best: Bare, sizes: Sequence[Shape], count: int, log: TextIO) -> None:
+    """What the library's kernels would give if it always chose the right one."""
+    shares = []
+    for shape in sizes:
+        copies, own = timer.tensors(shape), best.winner(shape)
+        picks = [(best, own), *((plans, pick) for pick in plans.choices(shape, count))]
+        about_us = 4 * (own.choice.time_us or math.nan)  # for short graphs
+        times = alternately([timer.sampler(one.calls(timer, pick, copies), about_us) for one, pick in picks], 3)
+        shares.append(min(1, times[0] / min(times[1:])))
+        timed = [(to_plain(pick.candidate), us) for (_, pick), us in zip(picks, times, strict=True)]
+        print(json.dumps({"shape": shape, "tuned_then_choices": timed}), file=log, flush=True)
+    print(f"the fastest of its first {count} choices: mean {statistics.mean(shares):.3f} of tuned speed")
 
 
 def choice(timer: Timer, library: tuner.Library, best: tuner.Library, sizes: Sequence[Shape]) -> None:
@@ -185,6 +226,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, nargs=2, default=(60, 150), help="to tune the grid, and the 30 sizes")
     parser.add_argument("--out", type=Path, default=Path("results/runs/library"))
     parser.add_argument("--host-only", action="store_true", help="tune one size briefly, and time only the host")
+    parser.add_argument("--rivals", type=int, default=0, help="also time this many choices for each untuned size")
     options, timer = parser.parse_args(), Timer(torch.cuda.is_available())
     grid, between = shapes(1 if timer.on_gpu else 32)
     grid, seconds = (grid[:1], 2) if options.host_only else (grid, options.seconds[0])
@@ -195,9 +237,12 @@ def main() -> None:
     host_time(timer, library, plans, grid[0])
     if options.host_only:
         return
-    kernel_time(timer, library, plans, grid)
-    best = tuner.Library.load(tune(between, options.out / "between", options.seconds[1], timer.rotating_mb).out)
-    choice(timer, library, best, between)
+    with (options.out / "samples.jsonl").open("w") as log:
+        kernel_time(timer, library, plans, grid, log)
+        best = tune(between, options.out / "between", options.seconds[1], timer.rotating_mb, max_kernels=_NO_LIMIT)
+        choice(timer, library, tuner.Library.load(best.out), between)
+        if options.rivals:
+            rivals(timer, plans, Bare(best), between, options.rivals, log)
 
 
 if __name__ == "__main__":

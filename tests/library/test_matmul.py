@@ -49,7 +49,7 @@ def test_a_size_between_tuned_ones_gets_a_kernel_that_is_valid_for_it_and_a_reas
     choice = library.explain(x, w.T)
     assert (choice.match, choice.size) == ("estimated", (24, 1024, 1, 64))
     assert "AF1EM16" not in choice.solution
-    assert "nearest tuned sizes" in choice.reason
+    assert "measured around [24, 1024, 1, 64]" in choice.reason
     assert_close(library.matmul(x, w.T), x @ w.T)
 
 

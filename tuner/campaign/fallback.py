@@ -4,20 +4,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from tuner.campaign.bench import Event
-from tuner.campaign.dispatch import Job
 from tuner.campaign.grounds import Grounds
-from tuner.campaign.stations import Request
+from tuner.campaign.trials import Trials
 from tuner.model.candidate import Candidate
 from tuner.model.config import Group
-from tuner.model.measurement import Measurement, Status
+from tuner.model.measurement import Status
 from tuner.model.problem import Problem, ProblemType, Size
 from tuner.model.solution import Solution
 from tuner.model.targets import Target
-from tuner.runtime.plan import Inapplicable
 from tuner.space.families import resolve
 from tuner.space.rules import Rejected
-from tuner.store.records import Standing
 
 _PLAIN = (
     Solution({"MatrixInstruction": (16, 16, 16, 1, 1, 2, 2, 2, 2)}),
@@ -47,29 +43,13 @@ def ragged_problem(group: Group) -> Problem:
 
 
 def choose_fallback(
-    grounds: Grounds, group: Group, own: Sequence[Candidate], run: Callable[[Job], None]
+    grounds: Grounds, group: Group, own: Sequence[Candidate], serve: Callable[[Trials], None]
 ) -> Candidate | None:
-    """`own` are candidates that passed on the group's problems. `run` returns when its job is answered."""
-    problem, books = ragged_problem(group), grounds.books
+    """`own` are candidates that passed on the group's problems. `serve` returns when the trials are answered."""
+    problem, trials = ragged_problem(group), Trials(grounds)
     for candidate in (*own, *plain_candidates(group.type, grounds.target)):
-        try:
-            plan = grounds.plan(candidate, problem)
-        except Inapplicable:
-            continue
-        key = books.key(books.context(problem), candidate, plan.kernels)
-        if not books.recall_outcome(key):
-            answers: list[object] = []
-            if failure := next(filter(None, map(grounds.forge.build_now, plan.kernels)), None):
-                answers.append(Measurement(Status.NOT_BUILT, message=str(failure)))
-            else:
-                arguments = (Event(problem), grounds.entrant(candidate, plan), None)
-                run(Job(Request("measure", arguments, grounds.timeout_s(problem)), answers.append))
-            found = answers[0]
-            found = found if isinstance(found, Measurement) else Measurement(Status.CRASHED, message=str(found))
-            if found.status is not Status.OK:
-                books.report(candidate, problem, found)
-                continue
-            books.store.put_outcome(key, Standing(finals={0: found}))
-        books.keep(plan.kernels)
-        return candidate
+        trials.add(problem, [candidate])
+        serve(trials)
+        if (found := trials.results[problem].get(candidate)) and found.status is Status.OK:
+            return candidate
     return None

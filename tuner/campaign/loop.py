@@ -13,9 +13,10 @@ from dataclasses import dataclass, field
 
 from tuner.campaign.bench import Event
 from tuner.campaign.books import Books, Place
+from tuner.campaign.companions import Companions
 from tuner.campaign.contest import Contest
 from tuner.campaign.decider import Decider
-from tuner.campaign.dispatch import Dispatcher, Job
+from tuner.campaign.dispatch import Dispatcher
 from tuner.campaign.events import Events
 from tuner.campaign.fallback import choose_fallback, plain_candidates, takes_any_size
 from tuner.campaign.field import make_field
@@ -24,6 +25,7 @@ from tuner.campaign.grounds import Grounds
 from tuner.campaign.scout import Scout
 from tuner.campaign.search import Course, Search
 from tuner.campaign.stations import Fleet
+from tuner.campaign.trials import Trials
 from tuner.codegen.builder import Builder
 from tuner.devices.discovery import device_specs
 from tuner.model.candidate import Candidate
@@ -59,15 +61,6 @@ class Rig:
     shares_cores: bool = False  # the device is the processor that compiles, so the two take turns
 
 
-@dataclass
-class _OneJob:
-    job: Job | None
-
-    def next_job(self) -> Job | None:
-        job, self.job = self.job, None
-        return job
-
-
 class Campaign:
     def __init__(
         self, config: Config, courses: Sequence[Course], search: Search, rig: Rig, store: Store, observer: Observer
@@ -79,6 +72,7 @@ class Campaign:
         turn_s = _TICK_S if search.time_limit_s else math.inf  # problems whose time runs together share the device
         self._dispatcher = Dispatcher(rig.fleet, self._events, 1 if rig.shares_cores else 2, observer.note, turn_s)
         self._scout = Scout(self._grounds, self._events, 0 if rig.shares_cores else min(rig.builder.jobs // 4, 4))
+        self._companions = Companions(self._grounds, self._events, config.groups)
         self._waiting = deque((g, p) for g, course in enumerate(courses) for p in range(len(course.group.problems)))
         self._total, self._closed = len(self._waiting), 0
         self._open: list[Decider] = []
@@ -89,15 +83,19 @@ class Campaign:
 
     def run(self, started: float, for_library: bool = True) -> None:
         """The time limit counts from `started`. However this ends, the store has a standing for what was measured."""
-        self._started, self._deadline = started, started + (self._grounds.search.time_limit_s or math.inf)
+        end = started + (self._grounds.search.time_limit_s or math.inf)
+        self._started, self._deadline = started, end - for_library * self._companions.reserved_s
         with ExitStack() as stack:
-            for part in (self._forge, self._dispatcher, self._scout):
+            for part in (self._forge, self._dispatcher, self._scout, self._companions):
                 stack.enter_context(closing(part))
             self._books.keep(device_specs(self._grounds.target))
+            if for_library:
+                self._companions.start()
             try:
                 if not self._search():
                     self._abandon()
                 elif for_library:
+                    self._companions.run(self._serve, end)
                     self._choose_fallbacks()
             except KeyboardInterrupt:
                 self._abandon()
@@ -226,6 +224,7 @@ class Campaign:
     def _remember(self, decider: Decider) -> None:
         place = decider.contest.place
         self._winners[place[0]] |= dict.fromkeys(decider.leaders[:2])
+        self._companions.note(place[0], decider.contest.problem, decider.leaders)
         if general := next(filter(takes_any_size, decider.leaders), None):
             self._general.setdefault(place[0], (general, place))
 
@@ -242,18 +241,17 @@ class Campaign:
         elapsed = (time.monotonic() - self._started) / (self._deadline - self._started)
         self._observer.advance(int(1000 * min(max(done, elapsed), 1)), 1000)
 
-    def _run_job(self, job: Job) -> None:
-        source = _OneJob(job)
-        while source.job or self._dispatcher.busy:
+    def _serve(self, trials: Trials, deadline: float = math.inf) -> None:
+        while (wanted := trials.unanswered and time.monotonic() < deadline) or self._dispatcher.busy:
             self._dispatcher.admit()
-            self._dispatcher.dispatch([source])
+            self._dispatcher.dispatch([trials] if wanted else [])
             self._events.wait(_TICK_S)
 
     def _choose_fallbacks(self) -> None:
         for index, course in enumerate(self._courses):
             if self._winners[index]:
                 own = [self._general[index][0]] if index in self._general else []
-                if chosen := choose_fallback(self._grounds, course.group, own, self._run_job):
+                if chosen := choose_fallback(self._grounds, course.group, own, self._serve):
                     self._books.name_fallback(index, chosen)
                 else:
                     self._observer.note(f"{course.group.name} has no kernel for any size: its library takes fewer")

@@ -1,17 +1,17 @@
 """The library of a campaign: every kept binary, with the times that calibrate the choice for other sizes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 
 from tuner.devices.cpu import cpu_features
 from tuner.devices.discovery import device_specs
-from tuner.logic.manifest import ABI_VERSION, Kernel, Manifest, Package, Shelf, Tuned
+from tuner.logic.manifest import ABI_VERSION, Kernel, Manifest, Package, Shelf, Timed, Tuned
 from tuner.model.candidate import Candidate
 from tuner.model.canonical import digest
 from tuner.model.launch import Binary
-from tuner.model.measurement import Status
+from tuner.model.measurement import Measurement, Status
 from tuner.model.problem import Problem, Size
 from tuner.model.specs.base import GemmSpec, KernelSpec
 from tuner.runtime.plan import Inapplicable
@@ -20,11 +20,15 @@ from tuner.store.records import CampaignResult, GroupResult, ProblemResult
 
 Binaries = Callable[[KernelSpec], Binary | None]
 # Between them they meet each kernel that a plan may add: repacking for odd rows, and the reduction.
-_PROBES = (Size(256, 256, 1, 4096), Size(251, 253, 1, 4093))
+_TELLING_SIZES = (Size(256, 256, 1, 4096), Size(251, 253, 1, 4093))
 
 
-def _times(result: ProblemResult) -> dict[int, float]:
-    return {n: m.time_us for n, m in result.measurements.items() if m.status is Status.OK and m.time_us}
+def _times(measurements: Iterable[tuple[Candidate, Measurement]]) -> dict[Candidate, float]:
+    return {candidate: m.time_us for candidate, m in measurements if m.status is Status.OK and m.time_us}
+
+
+def _problem_times(group: GroupResult, result: ProblemResult) -> dict[Candidate, float]:
+    return _times((group.candidates[number], found) for number, found in sorted(result.measurements.items()))
 
 
 def main_loop(candidate: Candidate, problem: Problem, campaign: CampaignResult) -> KernelSpec:
@@ -36,21 +40,22 @@ def main_loop(candidate: Candidate, problem: Problem, campaign: CampaignResult) 
     return candidate.spec
 
 
-def _worth_keeping(group: GroupResult, campaign: CampaignResult, binary: Binaries) -> list[int]:
-    """The winners, the fallback, and for each problem each kept kernel under its best launch values."""
+def _worth_keeping(group: GroupResult, campaign: CampaignResult, binary: Binaries) -> list[Candidate]:
+    """The winners, the fallback, the companions, and for each problem each kept kernel under its best launch values."""
     finalists = {
         group.candidates[number].spec
         for result in group.problems
         for number in result.standing.finals
         if binary(main_loop(group.candidates[number], result.problem, campaign))
     }
-    kept = {result.standing.winner for result in group.problems} | {group.fallback}
+    numbers = (*(result.standing.winner for result in group.problems), group.fallback)
+    kept = [group.candidates[number] for number in numbers if number is not None]
     for result in group.problems:
-        times = _times(result)
-        slowest_first = sorted(times, key=times.__getitem__, reverse=True)
-        fastest = {group.candidates[number].spec: number for number in slowest_first}
-        kept |= {number for spec, number in fastest.items() if spec in finalists or binary(spec)}
-    return sorted(number for number in kept if number is not None)
+        times = _problem_times(group, result)
+        fastest = {candidate.spec: candidate for candidate in sorted(times, key=times.__getitem__, reverse=True)}
+        kept += [candidate for spec, candidate in fastest.items() if spec in finalists or binary(spec)]
+    kept += [candidate for probe in group.probes for candidate in _times(probe.trials)]
+    return sorted(set(kept), key=lambda candidate: digest(candidate.spec, candidate.launch))
 
 
 def _specs(solutions: Sequence[Candidate], group: GroupResult, campaign: CampaignResult) -> Iterator[KernelSpec]:
@@ -61,27 +66,34 @@ def _specs(solutions: Sequence[Candidate], group: GroupResult, campaign: Campaig
         for number in (*result.standing.finals, result.standing.winner)
         if number is not None
     }
-    for result, size, candidate in product(group.problems[:1], _PROBES, solutions):
-        probe = replace(result.problem, size=size, members=(size,) * group.type.grouped)
-        trials |= {(candidate, probe), (replace(candidate, launch=replace(candidate.launch, splits=2)), probe)}
+    trials |= {(candidate, probe.problem) for probe in group.probes for candidate in _times(probe.trials)}
+    for result, size, candidate in product(group.problems[:1], _TELLING_SIZES, solutions):
+        other = replace(result.problem, size=size, members=(size,) * group.type.grouped)
+        trials |= {(candidate, other), (replace(candidate, launch=replace(candidate.launch, splits=2)), other)}
     yield from (candidate.spec for candidate in solutions)
     for candidate, problem in trials:
         with suppress(Inapplicable):
             yield from make_plan(candidate, problem, campaign.target, campaign.settings.limits).kernels
 
 
+def _ratios(times: Mapping[Candidate, float], places: Mapping[Candidate, int]) -> dict[int, float]:
+    best = min(times.values())
+    return {places[candidate]: round(us / best, 4) for candidate, us in times.items() if candidate in places}
+
+
 def _shelf(group: GroupResult, campaign: CampaignResult, binary: Binaries, keep: Callable[[Binary], Kernel]) -> Shelf:
-    places = {number: place for place, number in enumerate(_worth_keeping(group, campaign, binary))}
-    solutions = tuple(group.candidates[number] for number in places)
+    solutions = tuple(_worth_keeping(group, campaign, binary))
+    places = {candidate: place for place, candidate in enumerate(solutions)}
     specs = set(_specs(solutions, group, campaign))
     tuned = []
     for result in group.problems:
-        times = {places[number]: time_us for number, time_us in _times(result).items() if number in places}
-        if (winner := result.standing.winner) is not None and places.get(winner) in times:
-            tuned.append(Tuned(result.problem, places[winner], times))
+        times, number = _problem_times(group, result), result.standing.winner
+        if number is not None and (winner := group.candidates[number]) in times:
+            tuned.append(Tuned(result.problem, _ratios(times, places), places[winner], times[winner]))
+    probes = [Timed(probe.problem, _ratios(times, places)) for probe in group.probes if (times := _times(probe.trials))]
     kernels = {digest(spec): keep(found) for spec in sorted(specs, key=digest) if (found := binary(spec))}
-    fallback = None if group.fallback is None else places.get(group.fallback)
-    return Shelf(group.type, campaign.settings.limits, solutions, kernels, tuple(tuned), fallback)
+    fallback = None if group.fallback is None else places[group.candidates[group.fallback]]
+    return Shelf(group.type, campaign.settings.limits, solutions, kernels, tuple(tuned), fallback, tuple(probes))
 
 
 def package_of(campaign: CampaignResult, binary: Binaries) -> Package:

@@ -1,13 +1,11 @@
 """Which of a library's kernels runs a problem: the tuned winner, or the best one by a calibrated estimate."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
-from statistics import median
+from functools import partial
 
+from tuner.library.ranking import Ranking
 from tuner.logic.manifest import Kernel, Shelf, Tuned
 from tuner.logic.select import distance
 from tuner.model.candidate import Candidate
@@ -17,14 +15,6 @@ from tuner.model.specs.base import KernelSpec
 from tuner.model.targets import Target
 from tuner.runtime.plan import Inapplicable, Plan
 from tuner.runtime.planner import make_plan
-from tuner.space.cost import estimate_us
-from tuner.space.families import resolve
-from tuner.space.rules import Rejected
-
-_SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
-_NEIGHBOURS = 6
-_NEVER_TIMED = math.log(1.03)  # the handicap of launch values that no tuned size measured
-_UNKNOWN, _UNKNOWN_WEIGHT = math.log(1.15), 0.15  # of a kernel that the search did not time at a neighbour
 
 
 @dataclass(frozen=True)
@@ -46,14 +36,6 @@ class Pick:
     kernels: dict[KernelSpec, Kernel]
 
 
-@dataclass(frozen=True, eq=False)
-class _Option:
-    candidate: Candidate
-    shelf: Shelf
-    kernel: int  # equal for options that share a main loop
-    timed: bool
-
-
 def _differences(tuned: Problem, wanted: Problem) -> tuple[bool, ...]:
     pairs = zip(*((p.activation, p.factor_dim, p.bias_type, p.size) for p in (tuned, wanted)), strict=True)
     return tuple(have != want for have, want in pairs)
@@ -68,7 +50,7 @@ class Catalog:
         for shelf in shelves:
             for tuned in shelf.tuned:
                 self._tuned[tuple(size.mnbk for size in tuned.problem.sizes)].append((shelf, tuned))
-        self._errors: dict[int, list[float | None]] = {}
+        self._ranking = Ranking(shelves, target)
         self.passed_over = ""  # why the latest kernel that was turned down did not take its problem
 
     def _pick(
@@ -98,74 +80,24 @@ class Catalog:
                 return pick
         return None
 
-    def _relaunches(self, candidate: Candidate) -> Iterator[Candidate]:
-        """The same kernel under other split counts. The family's own rules say which it can take."""
-        for change in ({"StreamK": 0}, *({"StreamK": 0, "GlobalSplitU": splits} for splits in _SPLITS)):
-            with suppress(Rejected):
-                other = resolve(candidate.solution.updated(change), candidate.spec.type, self._target)
-                if other.spec == candidate.spec:
-                    yield other
-
-    @cached_property
-    def _options(self) -> list[_Option]:
-        """Of every kernel that was timed somewhere."""
-        kernels: dict[KernelSpec, int] = {}
-        found: dict[tuple[Candidate, int], _Option] = {}
-        for place, shelf in enumerate(self._shelves):
-            timed = [shelf.solutions[n] for n in sorted({n for tuned in shelf.tuned for n in tuned.times_us})]
-            one_of_each = {candidate.spec: candidate for candidate in timed}.values()
-            others = [other for candidate in one_of_each for other in self._relaunches(candidate)]
-            for at, candidate in enumerate(timed + others):
-                kernel = kernels.setdefault(candidate.spec, len(kernels))
-                found.setdefault((candidate, place), _Option(candidate, shelf, kernel, at < len(timed)))
-        return list(found.values())
-
-    def _model_errors(self, shelf: Shelf, tuned: Tuned) -> list[float | None]:
-        """For each option, the log of measured over estimated time at a tuned problem, relative to the others'."""
-        if id(tuned) not in self._errors:
-            slowest_first = sorted(tuned.times_us.items(), key=lambda item: -item[1])
-            errors = {
-                shelf.solutions[n]: math.log(time_us / self._estimate(shelf.solutions[n], tuned.problem))
-                for n, time_us in slowest_first
-            }
-            by_kernel, usual = {candidate.spec: error for candidate, error in errors.items()}, median(errors.values())
-            found = (errors.get(option.candidate, by_kernel.get(option.candidate.spec)) for option in self._options)
-            self._errors[id(tuned)] = [None if error is None else error - usual for error in found]
-        return self._errors[id(tuned)]
-
-    def _estimate(self, candidate: Candidate, problem: Problem) -> float:
-        return max(estimate_us(candidate, problem, self._target), 1e-3)
-
-    def _ranked(self, problem: Problem, near: Sequence[tuple[float, Shelf, Tuned]]) -> list[_Option]:
-        weights = [(apart * apart + 0.05) ** -1.5 for apart, _, _ in near]
-        errors = [self._model_errors(shelf, tuned) for _, shelf, tuned in near]
-        costs = {}
-        for at, option in enumerate(self._options):
-            terms = [
-                (weight * _UNKNOWN_WEIGHT, _UNKNOWN) if (error := row[at]) is None else (weight, error)
-                for weight, row in zip(weights, errors, strict=True)
-            ]
-            correction = sum(weight * error for weight, error in terms) / sum(weight for weight, _ in terms)
-            handicap = 0 if option.timed else _NEVER_TIMED
-            costs[option] = math.log(self._estimate(option.candidate, problem)) + correction + handicap
-        return sorted(costs, key=costs.__getitem__)
-
-    def estimated(self, problem: Problem, alignment: int) -> Pick | None:
-        size = problem.size.mnbk
-        everything = ((distance(size, t.problem.size.mnbk), shelf, t) for shelf in self._shelves for t in shelf.tuned)
-        near = sorted(everything, key=lambda one: one[0])[:_NEIGHBOURS]
-        passed = ""
-        for option in self._ranked(problem, near) if near else ():
-            nearest = near[0][2].problem.size.mnbk
+    def estimates(self, problem: Problem, alignment: int) -> Iterator[Pick]:
+        """Every option that takes the problem, the most promising first."""
+        size, passed = problem.size.mnbk, ""
+        tuned = (tuned.problem.size.mnbk for shelf in self._shelves for tuned in shelf.tuned)
+        nearest = min(tuned, key=partial(distance, size), default=None)
+        for option in self._ranking.ranked(problem) if nearest else ():
             reason = (
                 f"{list(size)} has no winner that takes the call; this is the valid kernel with the least estimated "
-                f"time, by the cost model calibrated on the nearest tuned sizes, {list(nearest)} first{passed}"
+                f"time, by the cost model corrected by the times measured around {list(nearest or ())}{passed}"
             )
             choice = Choice(option.candidate.name, "estimated", nearest, reason)
             if pick := self._pick(choice, option.candidate, option.shelf, problem, alignment):
-                return pick
-            passed = passed or f" (passed over {self.passed_over})"
-        return None
+                yield pick
+            else:
+                passed = passed or f" (passed over {self.passed_over})"
+
+    def estimated(self, problem: Problem, alignment: int) -> Pick | None:
+        return next(self.estimates(problem, alignment), None)
 
     def fallback(self, problem: Problem, alignment: int) -> Pick | None:
         for shelf in self._shelves:

@@ -103,7 +103,7 @@ class _Assembler:
         for entry in logic.table:
             if (place := places.get(entry.solution)) is not None and entry.score > 0:
                 problem = Problem(kind, Size(*extents(entry.size), *entry.size[-4:] * (len(entry.size) > 4)))
-                tuned.append(Tuned(problem, place, {place: max(problem.flops, 1) / entry.score / 1e3}))
+                tuned.append(Tuned(problem, {place: 1.0}, place, max(problem.flops, 1) / entry.score / 1e3))
                 with suppress(Inapplicable):
                     specs += make_plan(solutions[place], problem, self.target, _NO_LIMITS).kernels
         self.look_beside(path)

@@ -40,14 +40,15 @@ class Kernel:
 
 
 @dataclass(frozen=True)
-class Tuned:
+class Timed:
     problem: Problem
-    winner: int
-    times_us: Mapping[int, float]  # of each of the shelf's solutions that was timed on it
+    ratios: Mapping[int, float]  # of the shelf's solutions that were timed on it: each one's time over the best
 
-    @property
-    def time_us(self) -> float:
-        return self.times_us[self.winner]
+
+@dataclass(frozen=True)
+class Tuned(Timed):
+    winner: int
+    time_us: float
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class Shelf:
     kernels: Mapping[str, Kernel]  # by the digest of the spec
     tuned: tuple[Tuned, ...]
     fallback: int | None = None
+    probes: tuple[Timed, ...] = ()  # sizes between the tuned ones
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +17,7 @@ from tuner.model.measurement import Measurement
 from tuner.model.problem import Problem
 from tuner.model.solution import Solution
 from tuner.model.specs.base import KernelSpec
-from tuner.store.records import CampaignResult, GroupResult, ProblemResult, Standing
+from tuner.store.records import CampaignResult, GroupResult, Probe, ProblemResult, Standing
 
 FILE_NAME = "results.sqlite"
 FORMAT_VERSION = 1
@@ -37,6 +37,7 @@ CREATE TABLE groups (grp INTEGER PRIMARY KEY, record TEXT);
 CREATE TABLE candidates (grp INTEGER, candidate INTEGER, record TEXT, PRIMARY KEY (grp, candidate));
 CREATE TABLE problems (grp INTEGER, problem INTEGER, record TEXT, standing TEXT, PRIMARY KEY (grp, problem));
 CREATE TABLE entries (grp INTEGER, problem INTEGER, candidate INTEGER, key TEXT, PRIMARY KEY (grp, problem, candidate));
+CREATE TABLE probes (grp INTEGER, probe INTEGER, record TEXT, PRIMARY KEY (grp, probe));
 CREATE TABLE binaries (spec TEXT PRIMARY KEY, key TEXT, symbol TEXT, arguments TEXT, image BLOB);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
@@ -117,7 +118,7 @@ class Store:
     def begin(self, campaign: CampaignResult) -> None:
         """Describes a campaign afresh, with whatever groups and problems it already has. Measurements stay."""
         with self._transaction() as db:
-            for table in ("campaign", "groups", "candidates", "problems", "entries", "binaries"):
+            for table in ("campaign", "groups", "candidates", "problems", "entries", "probes", "binaries"):
                 db.execute(f"DELETE FROM {table}")
             db.execute("INSERT INTO campaign VALUES (?)", (to_json(replace(campaign, groups=())),))
             for index, group in enumerate(campaign.groups):
@@ -143,6 +144,11 @@ class Store:
     def put_standing(self, place: tuple[int, int], problem: Problem, standing: Standing) -> None:
         with self._transaction() as db:
             db.execute("REPLACE INTO problems VALUES (?, ?, ?, ?)", (*place, to_json(problem), to_json(standing)))
+
+    def put_probes(self, group: int, probes: Sequence[Probe]) -> None:
+        rows = ((group, number, to_json(probe)) for number, probe in enumerate(probes))
+        with self._transaction() as db:
+            db.executemany("REPLACE INTO probes VALUES (?, ?, ?)", rows)
 
     def find(self, key: str) -> Measurement | None:
         rows = self._rows("SELECT measurement FROM measurements WHERE key = ?", key)
@@ -202,8 +208,10 @@ class Store:
     def _group(self, index: int, record: str, finals: bool) -> GroupResult:
         candidates = self._rows("SELECT record FROM candidates WHERE grp = ? ORDER BY candidate", index)
         problems = self._rows("SELECT * FROM problems WHERE grp = ? ORDER BY problem", index)
+        probes = self._rows("SELECT record FROM probes WHERE grp = ? ORDER BY probe", index)
         return replace(
             self._parse(GroupResult, record),
+            probes=tuple(self._parse(Probe, text) for (text,) in probes),
             candidates=tuple(self._parse(Candidate, text) for (text,) in candidates),
             problems=tuple(
                 self._problem(index, number, text, standing, finals) for _, number, text, standing in problems

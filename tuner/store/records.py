@@ -44,6 +44,14 @@ class ProblemResult:
 
 
 @dataclass(frozen=True)
+class Probe:
+    """A size between the tuned ones, on which a library's companion kernels were checked and timed."""
+
+    problem: Problem
+    trials: tuple[tuple[Candidate, Measurement], ...]
+
+
+@dataclass(frozen=True)
 class GroupResult:
     name: str
     type: ProblemType
@@ -53,6 +61,7 @@ class GroupResult:
     no_effect: tuple[str, ...] = ()
     flushes: tuple[bool, ...] = (False,)
     fallback: int | None = None  # a checked candidate that takes any size
+    probes: tuple[Probe, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -72,4 +81,5 @@ class CampaignResult:
             settled = result.best is not None if self.settings.timing.timed else Status.OK in statuses
             if Status.WRONG in statuses or not settled:
                 return False
-        return True
+        trials = (trial for group in self.groups for probe in group.probes for trial in probe.trials)
+        return all(found.status is not Status.WRONG for _, found in trials)

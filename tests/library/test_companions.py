@@ -1,0 +1,117 @@
+"""Companion kernels, on a scripted Hopper whose times are the cost model's."""
+
+from contextlib import closing, contextmanager
+from dataclasses import replace
+
+import pytest
+
+from tests.campaign.scripted import InlineStation
+from tests.library.test_hopper_calls import HOPPER, TN
+from tuner.campaign.api import tune
+from tuner.campaign.bench import Finals
+from tuner.campaign.cover import probes_of
+from tuner.campaign.loop import Rig
+from tuner.campaign.search import Search
+from tuner.campaign.stations import FixedFleet
+from tuner.codegen.builder import Builder
+from tuner.devices.discovery import Choice
+from tuner.harness.timing import Times
+from tuner.library.catalog import Catalog
+from tuner.logic.manifest import find_manifest, read_package
+from tuner.model.candidate import LaunchValues
+from tuner.model.canonical import to_json
+from tuner.model.config import Config, Group
+from tuner.model.measurement import Measurement, Status
+from tuner.model.problem import Problem, Size
+from tuner.model.settings import Settings
+from tuner.model.specs.base import GemmSpec
+from tuner.space.cost import estimate_us
+
+
+def group_of(*sizes, auto=True):
+    sizes = tuple(Size(*size) for size in sizes)
+    return Group("g", TN, (), sizes, tuple(Problem(TN, size) for size in sizes), auto)
+
+
+GROUP = group_of((4096, 512, 1, 1024), (4096, 2048, 1, 1024))
+
+
+class NoCompiler(Builder):
+    def __init__(self, cache):
+        super().__init__(HOPPER, cache, 2, compiler=self)
+        self.name = self.identity = "scripted compiler"
+
+    def source(self, spec):
+        return to_json(spec)
+
+    def compile(self, source):
+        return source.encode()
+
+
+class ModelBench:
+    def __init__(self, wrong_between):
+        self.wrong_between, self.measured = wrong_between, 0
+
+    def _time_us(self, event, entrant):
+        step = next(step for step in entrant.plan.steps if isinstance(step.kernel, GemmSpec))
+        launch = LaunchValues(splits=step.arguments.get("gemm.splits", 1))
+        return estimate_us(type("Plain", (), {"spec": step.kernel, "launch": launch}), event.problem, HOPPER)
+
+    def measure(self, event, entrant, best_us):
+        self.measured += 1
+        if self.wrong_between and event.problem in probes_of(GROUP):
+            return Measurement(Status.WRONG, message="scripted mismatch")
+        return Measurement(Status.OK, self._time_us(event, entrant), 0.001, 1e-4)
+
+    def finals(self, event, entrants, with_baseline, share):
+        return Finals([Times((self._time_us(event, one),) * 3) for one, _ in entrants], range(len(entrants)))
+
+
+def run(folder, group=GROUP, search=Search(), wrong_between=False):  # noqa: B008
+    bench = ModelBench(wrong_between)
+
+    @contextmanager
+    def open_rig(builder):
+        with closing(FixedFleet([InlineStation("device", lambda: bench)])) as fleet:
+            yield Rig(builder, fleet, "scripted device")
+
+    config, choice = Config("test", Settings(), (group,)), Choice(HOPPER, "scripted", "scripted device")
+    results = tune(config, choice, folder / "out", search, builder=NoCompiler(folder / "cache"), open_rig=open_rig)
+    (shelf,) = read_package(find_manifest(results.out)).manifest.shelves
+    return results, shelf, bench
+
+
+@pytest.fixture(autouse=True)
+def short_search(monkeypatch):
+    monkeypatch.setattr("tuner.campaign.search.usual_quota", lambda strategy, target: 4)
+
+
+def test_companions_speed_up_the_sizes_between_and_a_resumed_run_measures_nothing(tmp_path):
+    results, shelf, _ = run(tmp_path)
+
+    def total_us(shelf):
+        catalog = Catalog([shelf], HOPPER)
+        between = [Problem(TN, Size(4096, n, 1, 1024)) for n in range(601, 2048, 200)]
+        return sum(estimate_us(catalog.estimated(problem, 16).candidate, problem, HOPPER) for problem in between)
+
+    assert results.succeeded
+    assert total_us(shelf) < 0.97 * total_us(replace(shelf, probes=()))
+    assert len(results.winners) == 2
+    _, again, bench = run(tmp_path)
+    assert (again.probes and bench.measured) == 0
+
+
+def test_a_wrong_companion_fails_the_run_and_stays_out_of_the_library(tmp_path):
+    results, shelf, _ = run(tmp_path, wrong_between=True)
+    (group,) = results.campaign.groups
+    assert group.probes
+    assert not results.succeeded
+    assert set(shelf.solutions) <= set(group.candidates)
+
+
+def test_probes_lie_between_neighbours_and_keep_their_alignment():
+    probes = probes_of(group_of((1024, 16, 1, 512), (2048, 128, 1, 512), (8, 8, 9000, 8)))
+    assert len(probes) > 4
+    for m, n, batch, k in (probe.size.mnbk for probe in probes):
+        assert (1024 <= m <= 2048, 16 <= n <= 128, m % 32, n % 8, batch, k) == (True, True, 0, 0, 1, 512)
+    assert probes_of(group_of((1024, 16, 1, 512))) == []
