@@ -71,6 +71,12 @@ KINDS = {
     "fnuz": case((128, 1, 1, 2, 1), (400, 135, 2, 650), "TT", T.E4M3FNUZ, T.E5M2FNUZ, T.F32),
     "tf32": case((128, 1, 1, 2, 1), trans="NN", a=T.XF32),
     "grouped": changed(case((128, 1, 1, 2, 1), ClusterShape=(2, 1, 1), fused=Activation.RELU), GROUP),
+    "grouped_balanced": changed(
+        case((256, 1, 1, 2, 1), ClusterShape=(2, 1, 1), WidthStep=16, Persistent=3, DeferStores=True, beta=False),
+        [(1544, n, 1, 136) for n in (24, 530, 0, 272, 255, 97, 1100, 300)],
+    ),
+    "narrowing_fp8": case((128, 1, 1, 2, 1), **FP8, dest=T.F32, fused=Activation.RELU, WidthStep=32),
+    "narrowing_swapped": case((192, 1, 1, 2, 1), trans="NT", SwapOperands=True, WidthStep=48),
     "grouped_split_k": changed(case((64, 1, 1, 1, 1), GlobalSplitU=2), GROUP[::2]),
     "sparse_a": changed(
         case((128, 2, 1, 2, 1), (392, 296, 2, 464), a=T.F16, ClusterShape=(1, 2, 1)), a={"sparse": True}

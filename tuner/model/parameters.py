@@ -36,7 +36,7 @@ _TENSILE = [
     Parameter("WorkGroup", (16, 16, 1), None, "Thread grid without a matrix instruction; item 3 is LocalSplitU"),
     Parameter("ThreadTile", (4, 4), None, "Outputs per thread without a matrix instruction"),
     Parameter("WavefrontSize", -1, (-1, 32, 64), "Lanes per wave"),
-    Parameter("DepthU", -1, (-4, -3, -2, -1, *range(1, 2049)), "K elements per main-loop pass"),
+    Parameter("DepthU", -1, (*range(-16, 0), *range(1, 2049)), "K elements per main-loop pass"),
     Parameter("1LDSBuffer", 0, (-1, 0, 1), "One LDS buffer in place of two; -1 only if two do not fit"),
     Parameter("PrefetchGlobalRead", 1, range(17), "Tiles loaded ahead of the one being multiplied"),
     Parameter("PrefetchLocalRead", 1, range(129), "K steps read ahead from LDS"),
@@ -67,7 +67,7 @@ _TENSILE = [
         Parameter(f"NonTemporal{tensor}", 0, range(8), f"Cache-policy bits of {tensor}; 4 is non-temporal")
         for tensor in ("A", "B", "C", "D", "E", "WS", "Metadata")
     ),
-    Parameter("GlobalSplitU", 1, range(-1, 1025), "Workgroups that share a tile's K"),
+    Parameter("GlobalSplitU", 1, range(-1, 4097), "Workgroups that share a tile's K"),
     Parameter("GlobalSplitUAlgorithm", "MultipleBuffer", _SPLIT_ALGORITHMS, "How the splits are summed"),
     Parameter("GlobalSplitUCoalesced", False, _BOOL, "How K is dealt to the splits"),
     Parameter("GlobalSplitUWorkGroupMappingRoundRobin", False, _BOOL, "Launch order of the splits"),
@@ -89,10 +89,13 @@ _OWN = [
     Parameter("PingPong", False, _BOOL, "Two teams of consumers take tiles in turn", own=True),
     Parameter("SwapOperands", False, _BOOL, "The instruction's 64 rows run along N, and its width along M", own=True),
     Parameter("ClusterShape", (1, 1, 1), None, "Blocks per cluster along M, N (multicast) and K (split)", own=True),
-    Parameter("Persistent", 1, range(3), "A fixed grid takes tiles: 1 in turn, 2 in runs of neighbours", own=True),
+    Parameter(
+        "Persistent", 1, range(4), "A fixed grid takes tiles: 1 in turn, 2 in runs, 3 a group's balanced", own=True
+    ),
     Parameter("BlocksPerUnit", 1, (1, 2, 3, 4), "Blocks that fit one multiprocessor together", own=True),
     Parameter("StoreStages", -1, range(-1, 33), "Buffers for TMA stores; 0 stores from registers", own=True),
     Parameter("DeferStores", False, _BOOL, "A finished tile waits in registers, and leaves under the next", own=True),
+    Parameter("WidthStep", 0, range(0, 129, 16), "A tile with fewer columns narrows its instruction", own=True),
     Parameter("EarlyPrefetch", 0, range(65), "K tiles prefetched to L2 while the kernel before ends", own=True),
     Parameter("PrefetchEpilogue", False, _BOOL, "C, bias and scales are prefetched to L2 as a tile starts", own=True),
 ]

@@ -3,6 +3,7 @@
 `wgmma` multiplies 64 rows of X by `width` rows of Y. X is A and Y is B, unless the operands are swapped.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -20,7 +21,6 @@ WARPGROUP = 128
 PROMOTION_DEPTH = 128  # 8-bit floats are summed this far in the tensor core, and from there on in f32
 BARRIER_BYTES = 1024  # room for the most stages and store buffers
 _SWIZZLE_ALIGNMENT = 1024
-_LONGEST_BOX = 256
 _STORE_BUFFER_BYTES = 8192
 
 
@@ -41,6 +41,7 @@ class SharedTile:
     k_major: bool
     line_bytes: int
     sharers: int = 1  # blocks of a cluster that need this tile; each loads a part of every panel for all
+    longest_box: int = 256
 
     @property
     def line(self) -> int:
@@ -58,7 +59,7 @@ class SharedTile:
     def box_lines(self) -> int:
         """Of one TMA copy, in whole swizzle patterns of 8 lines; 0 where the sharers cannot divide them."""
         own, rest = divmod(self.lines, self.sharers)
-        return 0 if rest else next((n for n in range(min(own, _LONGEST_BOX) // 8 * 8, 0, -8) if own % n == 0), 0)
+        return 0 if rest else next((n for n in range(min(own, self.longest_box) // 8 * 8, 0, -8) if own % n == 0), 0)
 
     @property
     def bytes(self) -> int:
@@ -78,7 +79,7 @@ def _arguments(scalar: DataType) -> Struct:
             *fields(gemm_arguments(scalar), "gemm"),
             *fields("pointer", "table"),  # of each member's maps, in a grouped GEMM
             *fields("i32", "whole_items run shared_steps sharing_units"),
-            *fields("i32", "keeps_operands paces_start early_prefetch streaming"),
+            *fields("i32", "balances keeps_operands paces_start early_prefetch streaming"),
         ),
     )
 
@@ -104,6 +105,7 @@ class HopperSpec(GemmSpec):
     stream_k: bool = False
     blocks_per_unit: int = 1
     side: SharedTile | None = None  # X's sparse positions or block scales
+    width_step: int = 0  # a tile with fewer columns takes a narrower instruction, in these steps
 
     @property
     def arguments(self) -> Struct:
@@ -151,6 +153,10 @@ class HopperSpec(GemmSpec):
         return self.slices * self.width
 
     @property
+    def widths(self) -> tuple[int, ...]:
+        return (*range(self.width_step or self.width, self.width, self.width_step or 1), self.width)
+
+    @property
     def stored_type(self) -> DataType:
         return self.type.accumulator if self.partial_sums else self.type.dest
 
@@ -175,6 +181,12 @@ class HopperSpec(GemmSpec):
     @property
     def pieces(self) -> int:
         return self.columns // self.piece
+
+    @property
+    def share_grain(self) -> int:
+        """With `width_step`, a tile starts at a multiple of this along Y."""
+        y = self.a if self.swapped else self.b
+        return math.lcm(self.piece, y.box_lines if y.k_major else 8)
 
     @property
     def store_box(self) -> tuple[int, int]:

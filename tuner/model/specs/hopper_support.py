@@ -59,5 +59,7 @@ class RepackSpec(KernelSpec):
     @property
     def arguments(self) -> Struct:
         gemm = gemm_arguments(self.type.scalar)
-        copy = Struct("Copy", (*fields("pointer", "data"), *fields("i64", "ld stride"), *fields("i32", "blocks")))
-        return Struct("Repack", (*fields(gemm, "gemm"), *fields(copy, "a b")))
+        copy = Struct(
+            "Copy", (*fields("pointer", "data"), *fields("i64", "ld stride"), *fields("i32", "warps warm_bytes"))
+        )
+        return Struct("Repack", (*fields(gemm, "gemm"), *fields(copy, "a b"), *fields("i32", "warm_c")))

@@ -18,6 +18,12 @@ def _with_reachable_output(spec: HopperSpec, members: list[Member]) -> HopperSpe
     return spec if whole or spec.partial_sums else replace(spec, store_stages=0, defers_stores=False)
 
 
+def _tile_work(spec: HopperSpec, member: Member) -> float:
+    size = member.problem.size
+    across, along = ceil_div(size.m, spec.tile_m * spec.cluster[0]), ceil_div(size.n, spec.tile_n * spec.cluster[1])
+    return size.m * size.n * size.k / max(1, across * along)
+
+
 def _count_in_clusters(spec: HopperSpec, call: GemmCall) -> int:
     """Gives every member its tiles in whole clusters, and returns the items of work."""
     items = 0
@@ -63,9 +69,9 @@ def _grid(spec: HopperSpec, call: GemmCall, k_tiles: int) -> tuple[int, dict[str
         call.flag_bytes = max(call.flag_bytes, 16 * spec.team_size * spec.cluster_size * sharing)
         call.arguments["flags"] = Pointer(FLAGS)
     waves = ceil_div(items, capacity)
-    units = max(sharing, (items, min(items, capacity), ceil_div(items, waves))[launch.persistent])
+    units = max(sharing, (items, min(items, capacity), ceil_div(items, waves), min(items, capacity))[launch.persistent])
     dealt: dict[str, Argument] = {"whole_items": items - shared, "run": waves if launch.persistent == 2 else 0}
-    dealt |= {"shared_steps": shared * k_tiles, "sharing_units": sharing}
+    dealt |= {"shared_steps": shared * k_tiles, "sharing_units": sharing, "balances": launch.persistent == 3}
     return units, dealt
 
 
@@ -79,6 +85,8 @@ def _spread(step: Step, call: GemmCall) -> Step:
 def steps(spec: HopperSpec, call: GemmCall) -> list[Step]:
     if call.problem.device_arguments:
         raise Inapplicable("TMA descriptors are made on the host, which does not see arguments in device memory")
+    if call.launch.persistent == 3:
+        call.members.sort(key=lambda member: -_tile_work(spec, member))
     working = {index: member for index, member in enumerate(call.members) if member.tiles}
     least_k = min(member.problem.size.k for member in working.values())
     k_tiles, parts = ceil_div(least_k, spec.depth), max(call.launch.splits, spec.cluster[2])

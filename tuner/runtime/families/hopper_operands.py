@@ -64,9 +64,11 @@ def _repacked(spec: HopperSpec, call: GemmCall, member: Member) -> tuple[list[St
             warps = ceil_div(rows, 32 * run) * ceil_div(columns, lines)
         else:
             warps = ceil_div(columns, 16 * run) * ceil_div(rows, 2 * lines)
-        own = ceil_div(warps * batch, kernel.threads // 32)
-        arguments |= nested(side, {"data": pointer, "ld": ld, "stride": copy.stride, "blocks": own})
+        own = warps * batch
+        arguments |= nested(side, {"data": pointer, "ld": ld, "stride": copy.stride, "warps": own})
+        arguments[f"{side}.warm_bytes"] = member.tensors[side].bytes // 16 * 16 * (call.launch.early_prefetch > 0)
         blocks += own
+    blocks = ceil_div(blocks, kernel.threads // 32)
     return [Step(kernel, Geometry(blocks, kernel.threads), arguments)] if blocks else [], placed
 
 

@@ -24,6 +24,7 @@ _OWN = (
     "BlocksPerUnit",
     "StoreStages",
     "DeferStores",
+    "WidthStep",
     "StaggerU",
     "StaggerUStride",
 )
@@ -53,6 +54,18 @@ def _deferring(spec: HopperSpec) -> HopperSpec:
     deferred = replace(spec, defers_stores=True)
     possible = spec.store_stages and spec.stored_type.bits == 16 and not spec.rolls_epilogue
     return deferred if possible and deferred.sum_registers + 40 <= consumer_registers(deferred) else spec
+
+
+def _narrowing(spec: HopperSpec, step: int) -> HopperSpec:
+    """Where one instruction spans the tile. Y is then loaded a piece at a time, so that a tile may end after any."""
+    y_side = "a" if spec.swapped else "b"
+    y = spec.tile(y_side)
+    if not 0 < step < spec.width or y.rows != spec.width or spec.side:
+        return spec
+    if y.k_major and spec.pieces % y.sharers:
+        raise Rejected("pieces_not_shared", f"with WidthStep, {y.sharers} blocks cannot share {spec.pieces} pieces")
+    y = replace(y, longest_box=spec.piece) if y.k_major else y
+    return replace(spec, width_step=step, a=y if spec.swapped else spec.a, b=spec.b if spec.swapped else y)
 
 
 def _with_buffers(spec: HopperSpec, stages: int, store_stages: int, target: Target) -> HopperSpec:
@@ -106,6 +119,7 @@ def _spec(solution: Solution, kind: ProblemType, target: Target) -> HopperSpec:
     )
     enforce(SHAPE_RULES, spec, target)
     spec = _with_buffers(spec, solution.integer("Stages"), solution.integer("StoreStages"), target)
+    spec = _narrowing(spec, solution.integer("WidthStep"))
     spec = _deferring(spec) if solution.flag("DeferStores") else spec
     enforce((register_overflow, lds_overflow), spec, target)
     return spec
@@ -118,12 +132,13 @@ def resolve(solution: Solution, kind: ProblemType, target: Target) -> Candidate:
     if not spec.store_stages:
         streamed |= {"NonTemporalC": 0, "NonTemporalD": 0}
     stagger, step_bytes = solution.integer("StaggerU"), spec.dtype.bytes(spec.depth)
+    persistent = solution.integer("Persistent") if kind.grouped or solution.integer("Persistent") < 3 else 1
     launch = replace(
         launch,
         stagger=stagger * (stagger > 1),
         stagger_stride=max(1, solution.integer("StaggerUStride") // step_bytes) * (stagger > 1),
         stream_k=min(solution.integer("StreamK"), 2),
-        persistent=1 if spec.stream_k else solution.integer("Persistent") * (spec.cluster[2] == 1),
+        persistent=1 if spec.stream_k else persistent * (spec.cluster[2] == 1),
         early_prefetch=solution.integer("EarlyPrefetch"),
         streaming=sum(bool(bits) << index for index, bits in enumerate(streamed.values())),
     )
@@ -134,6 +149,7 @@ def resolve(solution: Solution, kind: ProblemType, target: Target) -> Candidate:
         "Stages": spec.stages,
         "StoreStages": spec.store_stages,
         "DeferStores": spec.defers_stores,
+        "WidthStep": spec.width_step,
         "StaggerU": launch.stagger,
         "StaggerUStride": launch.stagger_stride * step_bytes or 256,
         "PingPong": spec.teams > 1,
