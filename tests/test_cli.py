@@ -5,7 +5,7 @@ import pkgutil
 import pytest
 
 from tuner.cli import commands
-from tuner.cli.app import run_command
+from tuner.cli.app import main, run_command
 from tuner.cli.tensile_flags import from_tensile
 
 
@@ -28,3 +28,14 @@ def test_every_command_that_reads_a_config_takes_tensiles_flags():
     assert " ".join(kept[2:]) == "--global-parameters Device=1 --global-parameters LogicFormat=json --target gfx942"
     assert idle == ["-p"]
     assert from_tensile(["run", "c.yaml", "-d", "1"]) == (["run", "c.yaml", "-d", "1"], [])
+
+
+def test_an_unforeseen_error_shows_its_traceback_only_with_debug(monkeypatch, capsys):
+    monkeypatch.setattr("tuner.cli.commands.init.shipped", {}.__getitem__)
+    monkeypatch.setattr("sys.argv", ["tuner", "init"])
+    with pytest.raises(SystemExit, match="2"):
+        main()
+    assert "KeyError('problem_configs'); --debug" in capsys.readouterr().err
+    monkeypatch.setattr("sys.argv", ["tuner", "init", "--debug"])
+    with pytest.raises(KeyError):
+        main()

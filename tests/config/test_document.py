@@ -56,10 +56,13 @@ def test_a_file_as_people_save_it_gives_the_clean_result(read_text, form):
         ("a: 1\nb: [1, 2\nc: 3", r":3: not valid YAML.*from line 2"),
         ("a:\n\tb: 1", r":2: .*indent with spaces"),
         ("a: 1\n# \xa9".encode("latin-1"), r":2: .*save it as UTF-8"),
+        ("a:\u00a01\nb: 2", r":2: .*no-break spaces"),
+        ("a: &a " + "x" * 64_000 + "\nb: [" + "*a," * 500 + "]", ":2: more than the limit of 500,000 values"),
         ("a: 1\n---\nb: 2", r":3: a second document"),
         ("a: &a [*a]", r"\*a has no finished anchor"),
         ("BenchmarkProblem: []", "did you mean BenchmarkProblems"),
     ],
+    ids=lambda value: repr(value[:20]),
 )
 def test_a_file_that_is_no_config_names_the_cause(read_text, text, message):
     with pytest.raises(InputError, match=message):

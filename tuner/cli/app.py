@@ -1,5 +1,6 @@
 """The `tuner` program: finds the commands, and turns errors into messages and exit statuses."""
 
+import io
 import pkgutil
 import shlex
 import sys
@@ -68,4 +69,12 @@ def run_command(words: Sequence[str]) -> int:
 
 
 def main() -> None:
-    sys.exit(run_command(sys.argv[1:]))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale lacks must not cost the results
+    try:
+        sys.exit(run_command(sys.argv[1:]))
+    except Exception as error:
+        if "--debug" in sys.argv:
+            raise
+        print(f"error: a fault in gemm-tuner itself: {error!r}; --debug shows where", file=sys.stderr)
+        sys.exit(2)

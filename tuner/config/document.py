@@ -1,5 +1,6 @@
 """YAML or JSON as a tree of nodes. It is built from the parser's events, so no tag ever makes an object."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ _PLAIN_TAGS = frozenset(
     {None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map"))}
 )
 _MERGE_KEY = "<<"
+# What a file picks up in an editor or on a web page, and YAML's own messages do not name.
+_ADVICE = {"\t": "indent with spaces, not tabs", "\u00a0": "replace the no-break spaces", "```": "remove the ``` lines"}
 
 
 class _Composer:
@@ -53,9 +56,10 @@ class _Composer:
         return node
 
     def content(self, event: Any, depth: int, line: int) -> Node:
-        self.charge(1, depth, line)
         if type(event) is yaml.ScalarEvent:
+            self.charge(1 + len(event.value) // limits.VALUE_LENGTH, depth, line)
             return Node(None if event.value in _NULLS and not event.style else event.value, self.source, line)
+        self.charge(1, depth, line)
         children = []
         while not isinstance(child := next(self.events), yaml.CollectionEndEvent):
             children.append(self.node(child, depth + 1))
@@ -85,6 +89,16 @@ def _mapping(children: list[Node]) -> dict[str, Node]:
     return merged | written
 
 
+def decoded(content: bytes) -> str:
+    """UTF-8, UTF-16 or UTF-32. A stray byte of another encoding spoils only its own place."""
+    return content.decode(json.detect_encoding(content), errors="replace")
+
+
+def _advice(content: str | bytes, line: int) -> str:
+    lines = (decoded(content) if isinstance(content, bytes) else content).split("\n", line)[max(line - 2, 0) : line]
+    return "".join(f"; {advice}" for mark, advice in _ADVICE.items() if any(mark in text for text in lines))
+
+
 def parse_document(content: str | bytes, source: str, numbered: bool = True) -> Node:
     """`numbered` is off for a value from the command line, whose messages have no line."""
     try:
@@ -96,9 +110,8 @@ def parse_document(content: str | bytes, source: str, numbered: bool = True) -> 
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         started = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-        tabs = "; if that is a tab, indent with spaces" * ("cannot start any token" in str(error.problem))
         place = Node(None, source, mark.line + 1 if mark and numbered else 0)
-        raise place.error(f"not valid YAML: {error.problem}{started}{tabs}") from None
+        raise place.error(f"not valid YAML: {error.problem}{started}{_advice(content, place.line)}") from None
     except yaml.reader.ReaderError as error:
         line = content[: error.position].count(b"\n") + 1 if isinstance(content, bytes) else 0
         raise Node(None, source, line).error(f"not UTF-8 or UTF-16 text ({error.reason}); save it as UTF-8") from None

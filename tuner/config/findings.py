@@ -23,6 +23,7 @@ class Findings:
         self.errors: dict[str, None] = {}
         self.notes: dict[str, None] = {}
         self.ignored: dict[str, dict[str, str]] = {}  # by section: each key, with a hint
+        self.newer_names: set[str] = set()  # of parameters, which are judged once
         self._spent: Counter[str] = Counter()
 
     def note(self, text: str) -> None:

@@ -112,7 +112,9 @@ class Forks:
         self.findings.each(section.items(), self._entry)
 
     def read_groups(self, node: Node) -> None:
-        self.groups = self.findings.each(node.items(), self._group)
+        if len(node.items()) > limits.FORK_GROUPS:
+            raise node.error(f"Groups has more than the limit of {limits.FORK_GROUPS} lists; each is one axis")
+        self.groups = self.findings.each(node.items(), self._group) or self.groups
 
     def _entry(self, entry: Node) -> None:
         if isinstance(entry.value, str) and entry.value.strip().lower() == "auto":
@@ -126,16 +128,22 @@ class Forks:
             elif axis := self._axis(name, node, bare=False):
                 self.forks[name] = axis
 
+    def _passes_unknown(self, name: str, node: Node) -> bool:
+        findings = self.findings
+        if name not in findings.newer_names:
+            if not _of_another_release(name):
+                findings.add(node.error(f"{shortened(name)} is not a solution parameter{did_you_mean(name, _ORDER)}"))
+                return False
+            findings.spend(1, "parameters that are not known", limits.UNKNOWN_PARAMETERS, node)
+            findings.newer_names.add(name)
+            findings.ignore("the forks that are not known", name, _ORDER)
+        return True
+
     def _axis(self, name: str, node: Node, bare: bool) -> Axis:
         """`bare` is for an entry of a group, where one value is the rule and a list the exception."""
         values = node.items()
         if name not in _ORDER:
-            if not _of_another_release(name):
-                hint = did_you_mean(name, _ORDER)
-                self.findings.add(node.error(f"{shortened(name)} is not a solution parameter{hint}"))
-                return ()
-            self.findings.ignore("the forks that are not known", name, _ORDER)
-            return ({},) * (1 if bare else max(len(values), 1))
+            return ({},) * (1 if bare else max(len(values), 1)) if self._passes_unknown(name, node) else ()
         is_flat = isinstance(node.value, list) and all(isinstance(item.value, str) for item in values)
         if name in _LENGTHS:
             values = [node] if is_flat and (values or name == "MatrixInstruction") else values

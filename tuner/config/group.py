@@ -45,8 +45,7 @@ class GroupDraft:
         self.forks = Forks(findings)
         self.forks.read(keys["BenchmarkCommonParameters"])
         self.forks.read(keys["ForkParameters"])
-        if keys["GroupForkParameters"].items():  # the first spelling of `Groups`
-            self.forks.read_groups(keys["GroupForkParameters"])
+        keys.get("GroupForkParameters", None, self.forks.read_groups)  # the first spelling of `Groups`
         for step in _RETIRED_STEPS:
             if keys[step].items():
                 findings.note(f"{step} is a step that Tensile has retired; it is skipped, and the whole grid is tuned")

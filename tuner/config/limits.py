@@ -3,8 +3,11 @@
 FILE_BYTES = 16 << 20  # of a config or a table; a log is read a line at a time and may be any size
 NESTING = 32
 VALUES = 500_000  # in a document, an alias counting as all that it stands for; and in `Groups`, with lists expanded
+VALUE_LENGTH = 64  # characters; a longer value counts as several
 ANCHORS = 100_000
 GROUPS = 5_000
+FORK_GROUPS = 64  # lists under one `Groups`
+UNKNOWN_PARAMETERS = 200  # distinct names
 PROBLEMS = 250_000  # sizes x bias types x activations x factor dims, over the whole config
 LOG_ENTRIES = 100_000  # distinct ones; also the rows of a table of shapes
 LOG_BYTES = 128 << 20  # of the distinct entries

@@ -3,13 +3,12 @@
 import csv
 import io
 import itertools
-import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from tuner.config.document import read_bytes
+from tuner.config.document import decoded, read_bytes
 from tuner.config.node import Node, shortened
 from tuner.model.errors import InputError
 
@@ -49,11 +48,10 @@ class Table:
 
 
 def read_text(path: Path) -> str:
-    """UTF-8, UTF-16 or UTF-32. A stray byte of another encoding spoils only its own cell."""
     content = read_bytes(path)
     if content.startswith(b"PK\x03\x04"):
         raise InputError(f"{path}: a workbook or an archive; save the sheet as CSV")
-    return content.decode(json.detect_encoding(content), errors="replace")
+    return decoded(content)
 
 
 def _records(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
