@@ -2,11 +2,13 @@
 
 import re
 import shlex
+from functools import partial
 from pathlib import Path
 
 import pytest
 import typer
 
+import tuner
 from docs import parameters
 from tuner.cli.app import _application, run_command
 from tuner.cli.tensile_flags import from_tensile
@@ -44,13 +46,13 @@ def parse(words):
         typer.main.get_command(_application(words)).commands[words[0]].make_context(words[0], words[1:])
 
 
-def runs_here(words):
-    """Its input must be shipped or written by an earlier command of the page."""
+def runs_here(words, page):
+    """Its input must be shipped or written by an earlier command of the page. Only the README's may compile much."""
     if words[0] == "init":
         return not {"--from-log", "--from-csv"} & set(words)
     if words[0] == "bench":
         return not {"--target", "--algo_method", "--yaml"} & set(words)
-    return words[0] == "plan" and Path(words[1]).exists()
+    return page.name == "README.md" or (words[0] == "plan" and Path(words[1]).exists())
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
@@ -60,8 +62,17 @@ def test_the_commands_work(page, tmp_path, monkeypatch):
     for words in commands(page):
         parse(words)
         assert all(Path(word).exists() for word in words if word.startswith("problem_configs/") and "*" not in word)
-        if runs_here(words):
-            assert run_command(words) == 0, words
+        if runs_here(words, page):
+            assert run_command([*words, *["--max-kernels", "1"] * (words[0] == "run")]) == 0, words
+
+
+def test_the_readmes_python_works(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("problem_configs").symlink_to(ROOT / "problem_configs")
+    monkeypatch.setattr(tuner, "run", partial(tuner.run, max_kernels=1))
+    (code,), names = blocks(ROOT / "README.md", ("python",)), {}
+    exec(code, names)
+    assert (len(names["winners"]), names["y"].shape, set(names["y"].flat)) == (2, (256, 1024), {256})
 
 
 @each_page

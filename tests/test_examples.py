@@ -19,3 +19,16 @@ def test_each_example_has_solutions_and_no_warning(name, tmp_path, capsys):
         printed = capsys.readouterr()
         assert "no effect here" not in printed.err
         assert all(group["solutions"] for group in json.loads(printed.out)["groups"]), target
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        *((name, "cpu") for name in EXAMPLES if not name.startswith("gfx")),  # tests of `verify` emulate the others
+        pytest.param("hopper", "sm_90", marks=pytest.mark.hopper),
+    ],
+)
+def test_a_kernel_of_each_example_is_right(name, target, capsys):
+    path = shipped("problem_configs") / f"{name}.yaml"
+    assert run_command(["verify", str(path), "--target", target, "--sample", "1", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["checked"]

@@ -72,7 +72,8 @@ def _named(drafts: list[GroupDraft], defaults: tuple[Axis, ...], device_argument
 def config_from(root: Node, name: str, target: Target, overrides: Sequence[str] = (), sizes: Node = ABSENT) -> Config:
     if not isinstance(root.value, dict):
         what = "is empty" if root.value is None else "is not a config"
-        raise root.error(f"the file {what}; a config is a mapping with BenchmarkProblems (`tuner init` writes one)")
+        advice = "`tuner init` writes one, from sizes or from a log"
+        raise root.error(f"the file {what}; a config is a mapping with BenchmarkProblems, and {advice}")
     findings = Findings()
     top = Section("the config", root, findings)
     written = Section("GlobalParameters", top["GlobalParameters"], findings)

@@ -96,6 +96,8 @@ def command(
     destination = file or output
     if destination is None:
         print(text, end="")
+    elif destination.is_dir():
+        raise InputError(f"{destination} is a folder; name the file to write")
     elif destination.exists() and not force:
         raise InputError(f"{destination} exists; --force replaces it")
     else:

@@ -34,6 +34,7 @@ class Request:
 
 def read_flags(words: Sequence[str]) -> Section:
     """A flag that looks like a slip is an error. Any other unknown one may be a newer build's, and is only noted."""
+    words = words[1:] if words and "hipblaslt-bench" in words[0] else words  # a logged line, pasted whole
     keys = Section("the flags", parse_words(words, Node(None, "tuner bench")), Findings())
     for name, node in keys.keys.items():
         if name.lower() in FLAGS:
