@@ -43,9 +43,7 @@ def shapes(shrink: int) -> tuple[list[Shape], list[Shape]]:
     return tuned, between
 
 
-def tune(
-    sizes: Sequence[Shape], folder: Path, seconds: float, rotating_mb: int, max_kernels: int | None = None
-) -> tuner.Results:
+def tune(sizes: Sequence[Shape], folder: Path, seconds: float, rotating_mb: int, **more: Any) -> tuner.Results:
     listed = [{"ProblemSizes": [{"Exact": [m, n, 1, k]} for m, n, k in sizes]}]
     settings = {"DataInitTypeAB": "norm_dist", "DataInitTypeAlpha": 1, "DataInitTypeBeta": 0}
     config = {
@@ -55,7 +53,7 @@ def tune(
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "config.json").write_text(json.dumps(config))
     started = time.monotonic()
-    results = tuner.run(folder / "config.json", folder, time_limit=seconds, max_kernels=max_kernels)
+    results = tuner.run(folder / "config.json", folder, time_limit=seconds, **more)
     (group,), took = results.campaign.groups, time.monotonic() - started
     tried = [len(result.measurements) for result in group.problems]
     print(f"tuned {len(sizes)} sizes in {took:.1f} s: {min(tried)} to {max(tried)} candidates each, "
@@ -230,7 +228,7 @@ def main() -> None:
     options, timer = parser.parse_args(), Timer(torch.cuda.is_available())
     grid, between = shapes(1 if timer.on_gpu else 32)
     grid, seconds = (grid[:1], 2) if options.host_only else (grid, options.seconds[0])
-    results = tune(grid, options.out / "grid", seconds, timer.rotating_mb)
+    results = tune(grid, options.out / "grid", seconds, timer.rotating_mb, baseline=timer.on_gpu)
     library = tuner.Library.load(results.out)
     print(results.campaign.device)
     plans = Bare(results)

@@ -5,10 +5,11 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from tests.export.made_up import NT, campaign, contents, export, only
+from tests.export.made_up import NT, campaign, contents, export, only, tuner
 from tuner.logic.files import read_logic
 from tuner.model.activations import Activation
 from tuner.model.dtypes import DataType
+from tuner.model.errors import InputError
 from tuner.model.measurement import Status
 from tuner.model.problem import Problem, Size
 
@@ -143,3 +144,27 @@ def test_users_text_stays_text_and_inside_the_folder(tmp_path, text):
     assert (logic.schedule_name, logic.device_names) == (text, [text])
     with (out / "winners.csv").open(newline="") as file:
         assert {row["device"] for row in csv.DictReader(file)} == {"'" * text.startswith("=") + text + "!"}
+
+
+def test_a_scaled_time_is_named_so_beside_the_one_that_was_measured(tmp_path):
+    made = campaign({(64, 64, 1, 64): [10.0, 10.5, 11.5]}, depths=(16, 32, 64))
+    (result,) = made.groups[0].problems
+    finals = {n: replace(result.measurements[n], time_us=us) for n, us in ((0, 12.0), (1, 12.1))}
+    result = replace(result, standing=replace(result.standing, finals=finals))
+    export(tmp_path, replace(made, groups=(replace(made.groups[0], problems=(result,)),)))
+    with (tmp_path / "measurements.csv").open() as file:
+        rows = [(row["screening_us"], row["compared_us"], row["compared_is"]) for row in csv.DictReader(file)]
+    assert rows == [
+        ("10", "12", "measured in the final"),
+        ("10.5", "12.1", "relative to the winner in the final"),
+        ("11.5", "13.8", "scaled"),
+    ]
+
+
+def test_a_folder_of_a_later_format_is_neither_merged_nor_written(tmp_path, capsys):
+    made = campaign({(64, 64, 1, 64): [1.0, 2.0]})
+    (export(tmp_path / "run", made) / "outputs.json").write_text('{"format": 2, "files": []}')
+    assert tuner("merge", tmp_path / "run", "-o", tmp_path / "merged") == 2
+    assert "has format 2, and this release reads up to 1" in capsys.readouterr().err
+    with pytest.raises(InputError, match="upgrade"):
+        export(tmp_path / "run", made)

@@ -33,6 +33,10 @@ BenchmarkProblems:
        Activation: true, ActivationType: hipblaslt_all}
     - ForkParameters: [MatrixInstruction: [[16, 16, 32, 1, 1, 1, 1, 1, 1]], DepthU: [32]]
       BenchmarkFinalParameters: [ProblemSizes: [Exact: [16, 24, 1, 32]]]
+  - - {OperationType: GEMM, DataType: B, DataTypeA: F4, DestDataType: S, ComputeDataType: S, MXBlockA: 32,
+       HighPrecisionAccumulate: true, TransposeA: true, TransposeB: false, Batched: true}
+    - ForkParameters: [MatrixInstruction: [[16, 16, 32, 1, 1, 1, 1, 1, 1]], DepthU: [32]]
+      BenchmarkFinalParameters: [ProblemSizes: [Exact: [16, 24, 1, 64]]]
 LibraryClient:
 """
 

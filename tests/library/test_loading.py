@@ -49,7 +49,7 @@ def test_another_architecture_is_refused_with_both_names(copied):
     ("changes", "message"),
     [
         ({"features": ["avx9000"]}, "lacks avx9000"),
-        ({"abi_version": 99}, "ABI version 99"),
+        ({"abi_version": 99}, "format 99.*upgrade"),
         ({"shelves": [{"type": 3}]}, "damaged"),
         ({"shelves": []}, "holds no kernels"),
     ],
@@ -101,5 +101,5 @@ def test_a_closed_library_says_so(run_folder):
 def test_library_client_reruns_each_tuned_size_through_the_library(run_folder):
     with (run_folder("cpu") / "4_LibraryClient/rerun.csv").open() as file:
         rows = list(csv.DictReader(file))
-    assert [(row["match"], row["status"]) for row in rows] == [("exact", "ok")] * 6
+    assert [(row["match"], row["status"]) for row in rows] == [("exact", "ok")] * 7
     assert all(float(row["time_us"]) > 0 for row in rows)

@@ -6,14 +6,23 @@ from contextlib import suppress
 from pathlib import Path
 
 from tuner.files import write_atomically
+from tuner.logic.versions import later_format
 
 INDEX = "outputs.json"
 FORMAT_VERSION = 1  # of the folder's layout and of its CSVs
 PROBLEMS, DATA, LOGIC, CLIENT = "1_BenchmarkProblems", "2_BenchmarkData", "3_LibraryLogic", "4_LibraryClient"
-WINNERS = "winners.csv"
+WINNERS, MEASUREMENTS = "winners.csv", "measurements.csv"
+
+
+def check_format(folder: Path) -> None:
+    """A folder with no readable index is taken as it comes."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        if (version := json.loads((folder / INDEX).read_text())["format"]) > FORMAT_VERSION:
+            raise later_format(folder, version, FORMAT_VERSION)
 
 
 def _earlier_files(folder: Path) -> list[str]:
+    check_format(folder)
     try:
         return [name for name in json.loads((folder / INDEX).read_text())["files"] if isinstance(name, str)]
     except (OSError, ValueError, KeyError, TypeError):

@@ -28,6 +28,15 @@ def _best_by_size(pool: Sequence[GroupScores]) -> dict[tuple[int, ...], tuple[fl
     return dict(sorted(best.items()))
 
 
+def _device_names(campaign: CampaignResult) -> list[str]:
+    """The config's PCI ids, if its architecture is this device's. Tensile refuses its own default word for gfx950."""
+    outputs, target = campaign.settings.outputs, campaign.target
+    names = [name for name in outputs.device_names if name != "fallback"]
+    if names and outputs.architecture_name in (None, target.name):
+        return names
+    return [] if target.dialect == "hip" else [campaign.device]
+
+
 def _logic(campaign: CampaignResult, pool: Sequence[GroupScores], binary: Binaries) -> Logic:
     kind, target, outputs = pool[0].group.type, campaign.target, campaign.settings.outputs
     writer, best = SolutionWriter(kind, target, pool[0].unit, campaign.device), _best_by_size(pool)
@@ -37,14 +46,12 @@ def _logic(campaign: CampaignResult, pool: Sequence[GroupScores], binary: Binari
         measured = binary(main_loop(candidate, won[candidate], campaign))
         keys = writer.keys(candidate, position, Kernel=measured.key if measured else "", Record=to_json(candidate))
         solutions.append(LogicSolution.of(keys, Origin("", "")))
-    # The config's PCI ids describe this device only if its architecture does.
-    as_configured = outputs.device_names and outputs.architecture_name in (None, target.name)
     logic = Logic(
         TENSILE_VERSION,
         outputs.schedule_name or target.schedule_name,
         target.name,
         None,
-        list(outputs.device_names) if as_configured else ["fallback" if target.dialect == "hip" else campaign.device],
+        _device_names(campaign),
         problem_type_keys(kind),
         tuple(solutions),
         [2, 3, 0, 1] if kind.batched else [2, 0, 1],

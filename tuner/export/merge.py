@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tuner.config.table import read_table
-from tuner.export.folder import DATA, LOGIC, WINNERS, fill_folder
+from tuner.export.folder import DATA, LOGIC, WINNERS, check_format, fill_folder
 from tuner.export.score_table import ScoreTable, is_score_header, merge_tables, table_of
 from tuner.export.solutions import solutions_text
 from tuner.export.winners import is_winners_header, merge_winners, winners_of
@@ -168,6 +168,7 @@ def _kind(path: Path) -> str:
     if not path.exists():
         raise InputError(f"{path} does not exist")
     if path.is_dir():
+        check_format(path)
         return "run folders" if any((path / name).exists() for name in (DATA, LOGIC, WINNERS)) else "logic files"
     return "CSVs" if path.suffix.lower() in _CSV_SUFFIXES else "logic files"
 

@@ -4,8 +4,9 @@ from functools import cache
 from pathlib import Path
 
 from tuner.codegen.render import render
-from tuner.export.folder import CLIENT, DATA, LOGIC, PROBLEMS, WINNERS, fill_folder
+from tuner.export.folder import CLIENT, DATA, LOGIC, MEASUREMENTS, PROBLEMS, WINNERS, fill_folder
 from tuner.export.logic import logics_of
+from tuner.export.measurements import measurements_csv
 from tuner.export.package import main_loop, package_of
 from tuner.export.rounds import as_measured, levelled
 from tuner.export.scores import GroupScores
@@ -39,7 +40,7 @@ def write_outputs(folder: Path, store: Store) -> CampaignResult:
     screened, binary = store.read(finals=False), cache(store.binary)
     campaign = levelled(screened)
     outputs, groups = campaign.settings.outputs, [GroupScores(campaign, group) for group in campaign.groups]
-    files: dict[str, str | bytes] = {WINNERS: winners_csv(campaign)}
+    files: dict[str, str | bytes] = {WINNERS: winners_csv(campaign), MEASUREMENTS: measurements_csv(screened, groups)}
     for scores in groups:
         files |= _group_files(scores)
     as_json = outputs.logic_format == "json"

@@ -8,8 +8,9 @@ from tuner.logic import text
 from tuner.logic.problem_type import problem_type_keys
 from tuner.logic.records import GENERATOR, OWN_KEY, OWN_KEY_VERSION, TENSILE_VERSION
 from tuner.model.candidate import Candidate
+from tuner.model.dtypes import DataType
 from tuner.model.parameters import PARAMETERS, Value
-from tuner.model.problem import Problem, ProblemType
+from tuner.model.problem import SIDES, Problem, ProblemType
 from tuner.model.solution import Solution
 from tuner.model.targets import Target
 from tuner.space.tiling import LAUNCH_PARAMETERS, tiling_of
@@ -18,6 +19,7 @@ from tuner.store.records import GroupResult
 _DEFAULTS = {name: row.default for name, row in PARAMETERS.items() if not (row.own or row.foreign)}
 _WIDTHS = (-2, -1, 1, 2, 3, 4, 6, 8, 16)
 _PADS = (-1, 0, 1, 2, 3, 4, 8, 16, 32, 48, 64)
+_BF16_1K = ((32, 32, 4, 2), (32, 32, 8, 1), (16, 16, 4, 4), (16, 16, 16, 1), (4, 4, 4, 16))  # since gfx90a
 # Where this project takes more values than Tensile does.
 _TENSILE_RANGES: dict[str, Sequence[int]] = {
     "DepthU": range(2, 1025),
@@ -37,13 +39,17 @@ def _plain(value: Value) -> object:
     return list(value) if isinstance(value, tuple) else value
 
 
-def _instruction_keys(solution: Solution, wave: int, target: Target) -> dict[str, Any]:
+def _instruction_keys(solution: Solution, kind: ProblemType, wave: int, target: Target) -> dict[str, Any]:
     """Output files keep four items of the instruction, and the rest under other keys."""
     named, tiling = solution.items("MatrixInstruction"), tiling_of(solution)
     if not named:
         empty: dict[str, Any] = {name: [] for name in ("MatrixInstruction", "MIBlock", "MIWaveGroup", "MIWaveTile")}
         group = solution.items("WorkGroup")
-        return empty | {"EnableMatrixInstruction": False, "MIInputPerThread": 0, "NumThreads": group[0] * group[1]}
+        return (
+            empty
+            | dict.fromkeys(("EnableMatrixInstruction", "MFMA_BF16_1K"), False)
+            | {"MIInputPerThread": 0, "NumThreads": group[0] * group[1]}
+        )
     m, n, k, blocks = named[:4]
     along_m = named[4] * named[7] if len(named) == 9 else max(1, solution.items("WorkGroup")[0] // m)
     blocks_m = min(along_m, blocks)
@@ -51,6 +57,7 @@ def _instruction_keys(solution: Solution, wave: int, target: Target) -> dict[str
     tile = [tiling.tile_m // (m * blocks_m * tiling.waves_m), tiling.tile_n // (n * blocks_n * tiling.waves_n)]
     threads, local_splits = tiling.waves_m * tiling.waves_n * wave, solution.items("WorkGroup")[2]
     inputs = k if target.name.startswith("gfx11") else max(1, m * k * blocks // wave)
+    sparse, is_1k = kind.a.sparse or kind.b.sparse, target.name.startswith("gfx9") and (m, n, k, blocks) in _BF16_1K
     return {
         "EnableMatrixInstruction": True,
         "MatrixInstruction": [m, n, k, blocks],
@@ -62,7 +69,10 @@ def _instruction_keys(solution: Solution, wave: int, target: Target) -> dict[str
         "MIWaveTile": tile,
         "MIWaveTileA": tile[0],
         "MIWaveTileB": tile[1],
-        **{f"MIInputPerThread{side}": inputs for side in ("", "A", "B", "Metadata")},
+        "MIInputPerThread": inputs,
+        **{f"MIInputPerThread{side.upper()}": inputs >> kind.operand(side).sparse for side in SIDES},
+        "MIInputPerThreadMetadata": inputs // 8 if sparse else inputs,
+        "MFMA_BF16_1K": is_1k and not sparse and kind.a.multiplier is DataType.BF16,
         "NumThreads": threads * local_splits,
         "ThreadTile": [1, 1],
         "WorkGroup": [m * along_m, max(1, threads // (m * along_m)), local_splits],
@@ -103,11 +113,12 @@ class SolutionWriter:
         keys: dict[str, Any] = {name: _plain(value) for name, value in (_DEFAULTS | given).items()}
         # On the host, the config's instruction only sets the macro tile.
         tiled_by = solution if "MatrixInstruction" in resolved or not keys["MatrixInstruction"] else candidate.solution
-        keys |= _instruction_keys(tiled_by, wave, target)
+        keys |= _instruction_keys(tiled_by, spec.type, wave, target)
         own = {name: _plain(value) for name, value in sorted(resolved.items()) if PARAMETERS[name].own}
         compiled = Solution({name: value for name, value in resolved.items() if name not in LAUNCH_PARAMETERS})
         keys |= {
             "CustomKernelName": "",
+            "EnableF32XdlMathOp": spec.type.a.multiplier is DataType.XF32,
             "ISA": _isa(target),
             "KernelNameMin": replace(candidate, resolved=compiled).name,
             "LdsNumBytes": spec.lds_bytes,
@@ -117,6 +128,7 @@ class SolutionWriter:
             "ProblemType": self._problem_type,
             "SolutionIndex": index,
             "SolutionNameMin": candidate.name,
+            "Sparse": self._problem_type["Sparse"],
             "Valid": True,
             "WavefrontSize": wave,
         }

@@ -80,6 +80,8 @@ class Library:
         scale_d: Any = None,
         scale_alpha: Any = None,
         metadata: Any = None,
+        block_scales_a: Any = None,
+        block_scales_b: Any = None,
         aux: Any = None,
         amax: Any = None,
         alpha: complex = 1,
@@ -94,6 +96,7 @@ class Library:
         The arrays are all NumPy's, PyTorch's or CuPy's, and none is copied. On a GPU the work goes to the current
         stream. `beta` is 1 where `c` is given. `aux` receives the values before the activation, and `amax` the
         largest magnitude before `scale_d`. `metadata` belongs to an operand that `tuner.sparse` compressed.
+        A 4-bit or 6-bit operand is a `uint8` array, packed along K, and block scales have their operand's axes.
         """
         scalars = (alpha, beta, seed, *activation_args) if len(activation_args) else (alpha, beta, seed)
         torch = sys.modules.get("torch")
@@ -103,14 +106,15 @@ class Library:
                 try:
                     for shortcut in self._shortcuts[a.shape, b.shape]:
                         result = shortcut(
-                            a, b, out, c, bias, scale_a, scale_b, scale_c, scale_d, scale_alpha, metadata, aux, amax,
-                            scalars, activation, out_dtype,
+                            a, b, out, c, bias, scale_a, scale_b, scale_c, scale_d, scale_alpha, metadata,
+                            block_scales_a, block_scales_b, aux, amax, scalars, activation, out_dtype,
                         )  # fmt: skip
                         if result is not None:
                             return result
                 except (KeyError, AttributeError, RuntimeError, TypeError):
                     pass  # a new shape, or a wrong argument that the general path will name
-        arrays = [a, b, out, c, bias, scale_a, scale_b, scale_c, scale_d, scale_alpha, metadata, aux, amax]
+        arrays = [a, b, out, c, bias, scale_a, scale_b, scale_c, scale_d, scale_alpha, metadata]
+        arrays += [block_scales_a, block_scales_b, aux, amax]
         if tracing:
             from tuner.library.torch_op import traced_matmul
 

@@ -17,6 +17,7 @@ from tuner.model.errors import InputError
 
 # The three libraries spell their types alike.
 _BY_NAME = {t.numpy: t for t in DataType if t.numpy and t.bits >= 8 and t is not DataType.XF32}
+_RAW = {"uint8": DataType.I8, "float4_e2m1fn_x2": DataType.E2M1}
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,15 @@ class View:
     device: int | None  # None for the host's memory
     conjugate: bool = False
     writable: bool = True
+    raw: bool = False  # its items are bytes, which a problem type gives a meaning
 
     @property
     def count(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def type_name(self) -> str:
+        return "uint8" if self.raw and self.dtype is DataType.I8 else str(self.dtype)
 
     @property
     def contiguous(self) -> bool:
@@ -47,13 +53,21 @@ def packed_strides(shape: tuple[int, ...], column_major: bool = False) -> tuple[
     return tuple(strides)
 
 
+def _type_name(dtype: Any) -> str:
+    return getattr(dtype, "__name__", None) or str(dtype).removeprefix("torch.")
+
+
+def is_raw(dtype: Any) -> bool:
+    return _type_name(dtype) in _RAW
+
+
 def data_type(dtype: Any, what: str) -> DataType:
     """Of a NumPy, CuPy or PyTorch type, or of its name."""
-    name = getattr(dtype, "__name__", None) or str(dtype).removeprefix("torch.")
-    name = "int8" if (what, name) == ("metadata", "uint8") else name  # it is only bits
-    if name not in _BY_NAME:
-        raise InputError(f"{what} has the type {name}, which no kernel takes")
-    return _BY_NAME[name]
+    name, may_be_raw = _type_name(dtype), what in ("a", "b", "metadata") or what.startswith("block_scales")
+    if found := _BY_NAME.get(name) or (_RAW.get(name) if may_be_raw else None):
+        return found
+    hint = "; pack its bits into a uint8 array" * name.startswith(("float4", "float6"))
+    raise InputError(f"{what} has the type {name}, which no kernel takes{hint}")
 
 
 def numpy_type(dtype: DataType) -> Any:
@@ -83,7 +97,8 @@ class Framework:
         dtype = data_type(array.dtype, what)
         if self.pointer(array) % min(size, 8) or any(stride % size for stride in array.strides):
             raise InputError(f"{what} is not aligned to its elements")
-        return View(array.shape, tuple(stride // size for stride in array.strides), dtype, device, writable=writable)
+        strides = tuple(stride // size for stride in array.strides)
+        return View(array.shape, strides, dtype, device, writable=writable, raw=is_raw(array.dtype))
 
     def view(self, array: Any, what: str) -> View:
         return self._strided(array, what, None, array.flags.writeable)
@@ -184,7 +199,8 @@ class _Torch(Framework):
         if array.requires_grad and self._torch.is_grad_enabled():
             raise InputError(f"{what} requires a gradient, and matmul has none; call it under torch.no_grad()")
         device = array.device.index if array.is_cuda else None
-        return View(tuple(array.shape), array.stride(), data_type(array.dtype, what), device, array.is_conj())
+        dtype, raw = data_type(array.dtype, what), is_raw(array.dtype)
+        return View(tuple(array.shape), array.stride(), dtype, device, array.is_conj(), raw=raw)
 
     def maker(self, view: View) -> Callable[[], Any]:
         dtype, device = getattr(self._torch, str(view.dtype.numpy)), self._device(view.device)

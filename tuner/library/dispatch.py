@@ -4,13 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from tuner.library.arrays import View
 from tuner.library.catalog import Catalog, Pick
+from tuner.library.packed import may_hold
 from tuner.library.readings import Mismatch, Reading, Request, layout_words, readings
 from tuner.logic.manifest import Manifest, Shelf
 from tuner.model.dtypes import DataType
 from tuner.model.errors import InputError
 from tuner.model.names import problem_type_name
-from tuner.model.problem import ProblemType
+from tuner.model.problem import SIDES, ProblemType
 from tuner.model.targets import Target
 
 ANY_ALIGNMENT = 1 << 12
@@ -28,6 +30,20 @@ def _most_precise(found: Sequence[Reading]) -> list[Reading]:
     return [reading for reading in found if _precision_given_up(reading.problem.type) == least]
 
 
+def _check_one_meaning(found: Sequence[Reading]) -> None:
+    """Bytes do not say what they hold, so only one of the library's formats may fit them."""
+    meanings = set()
+    for reading in found:
+        operands = {reading.arrays[side]: reading.problem.type.operand(side) for side in SIDES}
+        words = (
+            f"{name} as {o.storage}" + f" with {o.scale_type} scales for each {o.scale_block}" * bool(o.scale_block)
+            for name, o in sorted(operands.items())
+        )
+        meanings.add(" and ".join(words))
+    if len(meanings) > 1:
+        raise InputError(f"this library could read {', or '.join(sorted(meanings))}; load the logic file of one type")
+
+
 class Dispatcher:
     def __init__(self, manifest: Manifest, target: Target) -> None:
         shelves: dict[ProblemType, list[Shelf]] = defaultdict(list)
@@ -35,12 +51,15 @@ class Dispatcher:
             shelves[shelf.type].append(shelf)
         self.catalogs = {kind: Catalog(own, target) for kind, own in shelves.items()}
 
-    def result_type(self, a: DataType, b: DataType) -> DataType:
+    def result_type(self, a: View, b: View) -> DataType:
         """The only one that the library has for these operands, or else `a`'s."""
-        dests = {kind.dest for kind in self.catalogs if {kind.a.storage, kind.b.storage} == {a, b}}
-        if len(dests) > 1 and a not in dests:
+        orders = ((a, b), (b, a))
+        dests = {
+            k.dest for k in self.catalogs for x, y in orders if may_hold(x, k.a.storage) and may_hold(y, k.b.storage)
+        }
+        if len(dests) > 1 and a.dtype not in dests:
             raise InputError(f"the result could be {' or '.join(sorted(map(str, dests)))}; give out_dtype or out")
-        return dests.pop() if len(dests) == 1 else a
+        return dests.pop() if len(dests) == 1 else a.dtype
 
     def _refusals(self, mismatches: dict[ProblemType, Mismatch]) -> Iterator[str]:
         closest = sorted(mismatches.items(), key=lambda item: -item[1].progress)
@@ -51,7 +70,7 @@ class Dispatcher:
         """In order of preference."""
         request.check()
         if request.dest is None:
-            request = replace(request, dest=self.result_type(request.views["a"].dtype, request.views["b"].dtype))
+            request = replace(request, dest=self.result_type(request.views["a"], request.views["b"]))
         found, mismatches = [], dict[ProblemType, Mismatch]()
         for kind in self.catalogs:
             for reading in readings(kind, request):
@@ -62,10 +81,11 @@ class Dispatcher:
         if not found:
             a, b = request.views["a"], request.views["b"]
             head = (
-                f"no problem type of this library takes a: {a.dtype} {a.shape} with strides {a.strides}, "
-                f"b: {b.dtype} {b.shape} with strides {b.strides}, and nothing is copied to make one fit"
+                f"no problem type of this library takes a: {a.type_name} {a.shape} with strides {a.strides}, "
+                f"b: {b.type_name} {b.shape} with strides {b.strides}, and nothing is copied to make one fit"
             )
             raise InputError("\n  ".join([head, *self._refusals(mismatches)]))
+        _check_one_meaning(found)
         return sorted(_most_precise(found), key=lambda reading: (not reading.result.contiguous, reading.unused))
 
     def choose(self, request: Request, alignment: int = ANY_ALIGNMENT) -> tuple[Reading, Pick]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from tuner.library.arrays import View, packed_strides
+from tuner.library.packed import as_stored, may_hold
 from tuner.model.activations import Activation
 from tuner.model.dtypes import DataType
 from tuner.model.errors import InputError
@@ -17,11 +18,15 @@ from tuner.model.problem import ALONG_EITHER, ALONG_M, ALONG_N, SIDES, Problem, 
 from tuner.model.tensors import tensors_of
 
 ARRAYS = (
-    "a", "b", "out", "c", "bias", "scale_a", "scale_b", "scale_c", "scale_d", "scale_alpha", "metadata", "aux", "amax",
+    "a", "b", "out", "c", "bias", "scale_a", "scale_b", "scale_c", "scale_d", "scale_alpha", "metadata",
+    "block_scales_a", "block_scales_b", "aux", "amax",
 )  # fmt: skip
 _MATRICES = ("a", "b", "out", "c", "aux")
+_BLOCK_SCALES = ("block_scales_a", "block_scales_b")
 _TENSOR_NAMES = {"out": "d", "aux": "e", "amax": "amax_d"}
-_SWAPPED_NAMES = _TENSOR_NAMES | {"a": "b", "b": "a", "scale_a": "scale_b", "scale_b": "scale_a"}
+_SWAPPED_NAMES = _TENSOR_NAMES | {
+    f"{stem}{one}": f"{stem}{other}" for stem in ("", "scale_", "block_scales_") for one, other in ("ab", "ba")
+}
 _LARGEST_EXTENT = (1 << 31) - 1
 
 
@@ -43,7 +48,8 @@ class Request:
     def shape(self) -> tuple[int, ...]:
         """The result's."""
         a, b = self.views["a"].shape, self.views["b"].shape
-        if len(a) < 2 or len(b) < 2 or (a[-1] != b[-2] and "metadata" not in self.views):
+        packed = "metadata" in self.views or self.views["a"].raw or self.views["b"].raw
+        if len(a) < 2 or len(b) < 2 or (a[-1] != b[-2] and not packed):
             raise InputError(f"a of shape {a} and b of shape {b} cannot be multiplied as matrices")
         batch = max(a[:-2], b[:-2], key=lambda lead: (math.prod(lead) != 1, len(lead)))
         if any(math.prod(lead) != 1 and lead != batch for lead in (a[:-2], b[:-2])):
@@ -59,7 +65,9 @@ class Request:
                 raise InputError(f"{name} has the shape {view.shape}, and the result has {shape}")
             if name in _TENSOR_NAMES and not view.writable:
                 raise InputError(f"{name} is read-only")
-            if name not in _MATRICES and not view.contiguous:
+            if name in _BLOCK_SCALES and len(view.shape) < 2:
+                raise InputError(f"{name} must be a matrix, and has the shape {view.shape}")
+            if name not in (*_MATRICES, *_BLOCK_SCALES) and not view.contiguous:
                 raise InputError(f"{name} must be contiguous")
             if name not in ("a", "b") and view.conjugate:
                 raise InputError(f"{name} is a conjugated view; resolve it first")
@@ -120,7 +128,7 @@ def unserved_feature(kind: ProblemType) -> str | None:
         "batches given as arrays of pointers": kind.pointer_batched,
         "a gradient epilogue": kind.gradient,
         "a swizzled operand": any(operand.swizzled for operand in operands),
-        "block scales": any(operand.scale_block for operand in operands),
+        "shuffled block scales": any(operand.shuffled_scales for operand in operands),
     }
     return next((name for name, present in features.items() if present), None)
 
@@ -172,17 +180,37 @@ def _factor_dim(kind: ProblemType, request: Request, swapped: bool) -> int:
 def _check_operands(kind: ProblemType, request: Request, arrays: Mapping[str, str]) -> None:
     for operand, name in ((kind.a, arrays["a"]), (kind.b, arrays["b"])):
         view = request.views[name]
-        if (operand.storage, operand.conjugate) != (view.dtype, view.conjugate):
-            raise Mismatch(0, f"{name} must be {'conjugated ' * operand.conjugate}{operand.storage}, not {view.dtype}")
+        if not may_hold(view, operand.storage) or operand.conjugate != view.conjugate:
+            wanted = "conjugated " * operand.conjugate + "packed " * (operand.storage.bits < 8) + str(operand.storage)
+            raise Mismatch(0, f"{name} must be {wanted}, not {view.type_name}")
     if request.dest not in (None, kind.dest):
         raise Mismatch(1, f"its result is {kind.dest}, not {request.dest}; give out_dtype")
 
 
+def _check_block_scales(problem: Problem, views: Mapping[str, View], arrays: Mapping[str, str], folded: bool) -> None:
+    """They have their operand's axes and order, with one item for each block along K, and no gaps."""
+    tensors = tensors_of(problem)
+    for side in (side for side in SIDES if problem.type.operand(side).scale_block):
+        name, wanted = f"block_scales_{arrays[side]}", tensors[f"block_scales_{side}"]
+        if name not in views:
+            raise Mismatch(3, f"it needs {name}")
+        given = _matrix(name, views[name], folded and arrays[side] == "a")
+        given = given.transposed() if problem.type.operand(side).k_contiguous == (arrays[side] == "a") else given
+        found = (given.rows, given.columns, given.leading(), given.batch_step * (given.batch > 1))
+        needed = (wanted.rows, wanted.columns, wanted.ld, wanted.stride * (wanted.batch > 1))
+        if found != needed or given.batch not in (1, wanted.batch):
+            block = problem.type.operand(side).scale_block
+            raise Mismatch(
+                5, f"{name} must be packed in {arrays[side]}'s order, with one item for each {block} along K"
+            )
+
+
 def _read(kind: ProblemType, request: Request, swapped: bool, folded: bool) -> Reading:
-    views, shape = request.views, request.shape
-    names = _SWAPPED_NAMES if swapped else _TENSOR_NAMES
-    arrays = {names.get(name, name): name for name in (*views, "out")}
+    shape, names = request.shape, _SWAPPED_NAMES if swapped else _TENSOR_NAMES
+    arrays = {names.get(name, name): name for name in (*request.views, "out")}
     _check_operands(kind, request, arrays)
+    if (views := as_stored(request.views, kind, arrays)) is None:
+        raise Mismatch(2, "a 4-bit or 6-bit operand must be packed along K, and as long as the other")
     result = views.get("out") or View(shape, packed_strides(shape, not swapped), kind.dest, views["a"].device)
     matrices = {}
     for tensor, name in arrays.items():
@@ -193,6 +221,7 @@ def _read(kind: ProblemType, request: Request, swapped: bool, folded: bool) -> R
     bias_type = views["bias"].dtype if "bias" in views and views["bias"].dtype in kind.bias_types else None
     problem = Problem(kind, size, bias_type, request.activation, _factor_dim(kind, request, swapped))
     tensors = tensors_of(problem)
+    _check_block_scales(problem, views, arrays, folded)
     for tensor, name in arrays.items():
         view, wanted = views.get(name, result), tensors.get(tensor)
         if wanted is None:

@@ -11,6 +11,7 @@ from tuner.devices.protocol import Device
 from tuner.logic.files import logic_paths, read_logic
 from tuner.logic.manifest import ABI_VERSION, Kernel, Manifest, Package, Shelf, Tuned, find_manifest, read_package
 from tuner.logic.records import GENERATOR, OWN_KEY, OWN_KEY_VERSION, Logic, extents
+from tuner.logic.versions import later_format
 from tuner.model.candidate import Candidate
 from tuner.model.canonical import digest, from_json
 from tuner.model.errors import InputError
@@ -56,7 +57,7 @@ def _own_solutions(path: Path, logic: Logic) -> Iterator[tuple[int, Candidate, s
             own = solution.keys[OWN_KEY]
             try:
                 if own["Version"] > OWN_KEY_VERSION:
-                    raise ValueError(f"version {own['Version']}")
+                    raise later_format(f"{path}: {solution.name}", own["Version"], OWN_KEY_VERSION)
                 yield position, from_json(Candidate, own["Record"]), own["Kernel"]
             except (ValueError, KeyError, TypeError, AttributeError) as error:
                 raise InputError(f"{path}: {solution.name} is damaged, or a later release's: {error!r}") from None

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from tuner.library.api import Library
-from tuner.library.arrays import data_type
+from tuner.library.arrays import View, data_type, is_raw
 from tuner.library.call import OUT, ScalarValues
 from tuner.library.readings import ARRAYS
 from tuner.model.errors import InputError
@@ -36,7 +36,8 @@ def _describe(name: str, a: Any, b: Any, *arguments: Any) -> Any:
     """The result's shape and type. Sizes may be symbols, so nothing here looks at their values."""
     out_dtype = arguments[-1]
     if out_dtype is None:
-        dest = _library(name)._dispatcher.result_type(data_type(a.dtype, "a"), data_type(b.dtype, "b"))
+        views = (View((), (), data_type(x.dtype, what), None, raw=is_raw(x.dtype)) for what, x in (("a", a), ("b", b)))
+        dest = _library(name)._dispatcher.result_type(*views)
         out_dtype = getattr(torch, str(dest.numpy))
     return a.new_empty((*torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]), dtype=out_dtype)
 

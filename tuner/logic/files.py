@@ -106,7 +106,7 @@ def _sections(logic: Logic, as_dict: bool) -> dict[str, Any]:
         "CUCount": logic.compute_units,
         "DeviceNames": logic.device_names,
         "ProblemType": dict(logic.problem_type),
-        **({"DefaultSolution": dict(logic.defaults)} if logic.defaults else {}),
+        "DefaultSolution": dict(logic.defaults or {}),  # Tensile's merge needs one in the dict form
         "Solutions": logic.solutions,
         "IndexOrder": logic.index_order,
         "ExactLogic": [[list(entry.size), [entry.solution, entry.score]] for entry in logic.table] or None,

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgpack
 
 from tuner.files import file_name
+from tuner.logic.versions import later_format
 from tuner.model.arguments import Struct
 from tuner.model.candidate import Candidate
 from tuner.model.canonical import digest, from_plain, to_plain
@@ -18,7 +19,7 @@ from tuner.model.problem import Problem, ProblemType
 from tuner.model.settings import Limits
 
 FOLDER = "4_LibraryClient/library"
-# Raised when a planner would launch a stored kernel differently: other steps, grids or meanings of arguments.
+# Raised when an earlier release could not run what this one writes. Every later release runs this one's.
 ABI_VERSION = 1
 _MANIFESTS = ("manifest.json", "manifest.msgpack")
 
@@ -110,7 +111,7 @@ def read_package(path: Path) -> Package:
         content = path.read_bytes()
         plain = msgpack.unpackb(content) if path.suffix == ".msgpack" else json.loads(content)
         if plain["abi_version"] > ABI_VERSION:
-            raise InputError(f"{path} has ABI version {plain['abi_version']}; this release runs up to {ABI_VERSION}")
+            raise later_format(path, plain["abi_version"], ABI_VERSION)
         manifest = from_plain(Manifest, plain)
         images = {kernel.sha256: (path.parent / kernel.file).read_bytes() for kernel in manifest.kernels}
     except OSError as error:
@@ -129,7 +130,7 @@ def merge_packages(inputs: Sequence[tuple[str, Package]], force: bool = False) -
     shelves: list[Shelf] = []
     for name, package in inputs:
         ours, theirs = first.manifest, package.manifest
-        if (ours.target, ours.device, ours.abi_version) != (theirs.target, theirs.device, theirs.abi_version):
+        if (ours.target, ours.device) != (theirs.target, theirs.device):
             raise InputError(
                 f"{first_name} was tuned on {ours.target} ({ours.device}) and {name} on {theirs.target} "
                 f"({theirs.device}); one library serves one kind of device"
@@ -142,6 +143,7 @@ def merge_packages(inputs: Sequence[tuple[str, Package]], force: bool = False) -
     images = {kernel.sha256: package.image(kernel) for _, package in inputs for kernel in package.manifest.kernels}
     merged = replace(
         first.manifest,
+        abi_version=ABI_VERSION,
         features=tuple(sorted({feature for _, package in inputs for feature in package.manifest.features})),
         support=min((package.manifest.support for _, package in inputs), key=digest),
         shelves=tuple(distinct[key] for key in sorted(distinct)),

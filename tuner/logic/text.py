@@ -5,9 +5,14 @@ from typing import Any
 
 import yaml
 
-_Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 _NO_FOLDING = 1 << 20
 _MOST_LINES_KEPT = 1 << 14
+
+
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    def ignore_aliases(self, data: object) -> bool:
+        """Tensile's reader knows no aliases, and the pieces of one file would repeat their names."""
+        return True
 
 
 def dump(value: object, flow: bool | None = None) -> str:

@@ -105,7 +105,9 @@ class Store:
     def _parse(self, cls: type[Record], text: str) -> Record:
         try:
             return from_json(cls, text)
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
+        except KeyError as error:
+            raise StoreError(f"{self.path} is damaged, or a later release wrote it: {error} is unknown") from error
+        except (ValueError, TypeError, AttributeError) as error:
             raise self._damaged(error) from error
 
     def close(self) -> None:

@@ -19,7 +19,9 @@ def command(
     inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Run folders, CSVs or logic files.")],
     out: Annotated[Path, typer.Option("-o", "--output", help="A .yaml, .json or .csv file, or else a folder.")],
     force: Annotated[bool, typer.Option("--force", help="The later input wins every size that it has.")] = False,
-    form: Annotated[Form | None, typer.Option(help="Of logic files; the first input's by default.")] = None,
+    form: Annotated[
+        Form | None, typer.Option(metavar="list|dict", help="Of logic files; the first input's by default.")
+    ] = None,
 ) -> None:
     """Merge results: the faster of comparable entries wins."""
     how = Merge(force, None if form is None else form is Form.DICT)

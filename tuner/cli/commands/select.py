@@ -17,10 +17,10 @@ _MOST = 1 << 62
 
 def command(
     logic: Annotated[Path, typer.Argument(metavar="LOGIC", help="A logic file, or a folder that holds one.")],
-    m: Annotated[int, typer.Option("-m", min=0, max=_MOST)],
-    n: Annotated[int, typer.Option("-n", min=0, max=_MOST)],
-    k: Annotated[int, typer.Option("-k", min=0, max=_MOST)],
-    batch: Annotated[int, typer.Option("--batch", min=1, max=_MOST)] = 1,
+    m: Annotated[int, typer.Option("-m", min=0, max=_MOST, help="Rows of the column-major result.")],
+    n: Annotated[int, typer.Option("-n", min=0, max=_MOST, help="Its columns.")],
+    k: Annotated[int, typer.Option("-k", min=0, max=_MOST, help="The length of each sum.")],
+    batch: Annotated[int, typer.Option("--batch", min=1, max=_MOST, help="How many such GEMMs.")] = 1,
     as_json: AsJson = False,
 ) -> None:
     """Say which solution a logic file gives for a size, and why."""
