@@ -33,7 +33,7 @@ def group_of(*sizes, auto=True):
     return Group("g", TN, (), sizes, tuple(Problem(TN, size) for size in sizes), auto)
 
 
-GROUP = group_of((4096, 512, 1, 1024), (4096, 2048, 1, 1024))
+GROUP = group_of((4096, 1024, 1, 512), (4096, 2048, 1, 512))
 
 
 class NoCompiler(Builder):
@@ -81,27 +81,28 @@ def run(folder, group=GROUP, search=Search(), wrong_between=False):  # noqa: B00
     return results, shelf, bench
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def short_search(monkeypatch):
-    monkeypatch.setattr("tuner.campaign.search.usual_quota", lambda strategy, target: 4)
+    monkeypatch.setattr("tuner.campaign.search.usual_quota", lambda strategy, target: 2)
+    monkeypatch.setattr("tuner.campaign.cover._MOST_PROBES", 3)
 
 
-def test_companions_speed_up_the_sizes_between_and_a_resumed_run_measures_nothing(tmp_path):
+def test_companions_speed_up_the_sizes_between_and_a_resumed_run_measures_nothing(tmp_path, short_search):
     results, shelf, _ = run(tmp_path)
 
     def total_us(shelf):
         catalog = Catalog([shelf], HOPPER)
-        between = [Problem(TN, Size(4096, n, 1, 1024)) for n in range(601, 2048, 200)]
+        between = [Problem(TN, Size(4096, n, 1, 512)) for n in range(1101, 2048, 200)]
         return sum(estimate_us(catalog.estimated(problem, 16).candidate, problem, HOPPER) for problem in between)
 
     assert results.succeeded
     assert total_us(shelf) < 0.97 * total_us(replace(shelf, probes=()))
     assert len(results.winners) == 2
     _, again, bench = run(tmp_path)
-    assert (again.probes and bench.measured) == 0
+    assert (again, bench.measured) == (shelf, 0)
 
 
-def test_a_wrong_companion_fails_the_run_and_stays_out_of_the_library(tmp_path):
+def test_a_wrong_companion_fails_the_run_and_stays_out_of_the_library(tmp_path, short_search):
     results, shelf, _ = run(tmp_path, wrong_between=True)
     (group,) = results.campaign.groups
     assert group.probes

@@ -57,7 +57,9 @@ def test_what_does_not_fit_the_format_is_refused(library):
 
 def readings(*storages):
     operands = [Operand(dtype, dtype, k_contiguous=True) for dtype in storages]
-    shelves = (Shelf(ProblemType(o, o, DataType.F32, DataType.F32), Limits(), (), {}, ()) for o in operands)
+    shelves = (
+        Shelf(ProblemType(o, o, DataType.F32, DataType.F32), TARGETS["cpu"], Limits(), (), {}, ()) for o in operands
+    )
     bytes_ = Framework().view(np.zeros((5, 30), np.uint8)[:, :24], "a")
     views = {"a": bytes_, "b": replace(bytes_, shape=(24, 5), strides=(1, 30))}
     return Dispatcher(Manifest(1, "cpu", "", (), {}, tuple(shelves)), TARGETS["cpu"]).readings(Request(views))

@@ -11,6 +11,7 @@ from tuner.campaign.cover import companions, probes_of, proposals_for
 from tuner.campaign.events import Events
 from tuner.campaign.grounds import Grounds
 from tuner.campaign.trials import Trials
+from tuner.codegen.prebuilt import Prebuilt
 from tuner.model.candidate import Candidate
 from tuner.model.config import Group
 from tuner.model.problem import Problem
@@ -23,8 +24,9 @@ _NICENESS = 5
 
 
 def _wanted(grounds: Grounds, group: Group) -> bool:
-    """A listed grid, or a count of kernels, says which kernels may be built. A host's tile is only a cache block."""
-    bounded = grounds.search.max_kernels or grounds.search.kernels_per_problem
+    """A listed grid, a count of kernels or a built folder says which there may be. A host's tile is a cache block."""
+    search = grounds.search
+    bounded = search.max_kernels or search.kernels_per_problem or isinstance(grounds.forge.builder.compiler, Prebuilt)
     return group.auto and grounds.settings.timing.timed and not bounded and grounds.target.dialect != "host"
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from tuner.campaign.bench import Entrant, Event
@@ -26,8 +27,12 @@ def _rerun(station: Station, package: Package, pick: Pick | None, tuned: Tuned) 
     if pick is None:
         return Measurement(Status.NOT_BUILT, message="the library has no kernel for it")
     binaries = {spec: package.binary(kernel) for spec, kernel in pick.kernels.items()}
-    arguments = (Event(tuned.problem), Entrant(pick.plan, binaries, pick.candidate.spec.short_sum), None)
-    (found,) = station.call([Request("measure", arguments, _TIMEOUT_S + _LAUNCHES_ALLOWED * tuned.time_us / 1e6)])
+    event, entrant = Event(tuned.problem), Entrant(pick.plan, binaries, pick.candidate.spec.short_sum)
+    timeout_s = _TIMEOUT_S + _LAUNCHES_ALLOWED * tuned.time_us / 1e6
+    (found,) = station.call([Request("measure", (event, entrant, None), timeout_s)])
+    if isinstance(found, Measurement) and found.time_us:  # the tuned figure is a final's, under a sustained load
+        (final,) = station.call([Request("finals", (event, [(entrant, found.time_us)], False, 1.0), timeout_s)])
+        found = final if isinstance(final, WorkerLost) else replace(found, time_us=final.times[0].median)
     if isinstance(found, WorkerLost):
         return Measurement(found.status, message=str(found))
     return found if isinstance(found, Measurement) else Measurement(Status.SKIPPED, message=found.message)

@@ -7,7 +7,7 @@ from itertools import product
 
 from tuner.devices.cpu import cpu_features
 from tuner.devices.discovery import device_specs
-from tuner.logic.manifest import ABI_VERSION, Kernel, Manifest, Package, Shelf, Timed, Tuned
+from tuner.logic.manifest import ABI_VERSION, Kernel, Manifest, Package, Shelf, Timed, Tuned, Witness
 from tuner.model.candidate import Candidate
 from tuner.model.canonical import digest
 from tuner.model.launch import Binary
@@ -16,6 +16,7 @@ from tuner.model.problem import Problem, Size
 from tuner.model.specs.base import GemmSpec, KernelSpec
 from tuner.runtime.plan import Inapplicable
 from tuner.runtime.planner import make_plan
+from tuner.runtime.stored import fingerprint
 from tuner.store.records import CampaignResult, GroupResult, ProblemResult
 
 Binaries = Callable[[KernelSpec], Binary | None]
@@ -81,6 +82,18 @@ def _ratios(times: Mapping[Candidate, float], places: Mapping[Candidate, int]) -
     return {places[candidate]: round(us / best, 4) for candidate, us in times.items() if candidate in places}
 
 
+def with_witnesses(shelf: Shelf) -> Shelf:
+    """One for each kernel. The fallback may have been timed nowhere, and takes any size."""
+    timed = [(number, one.problem) for one in (*shelf.tuned, *shelf.probes) for number in one.ratios]
+    timed += [(shelf.fallback, problem) for _, problem in timed[:1] if shelf.fallback is not None]
+    found: dict[KernelSpec, Witness] = {}
+    for number, problem in timed:
+        candidate = shelf.solutions[number]
+        if candidate.spec not in found and (taken := fingerprint(shelf, candidate, problem, shelf.tuned_on)):
+            found[candidate.spec] = Witness(number, problem, taken)
+    return replace(shelf, witnesses=tuple(found.values()))
+
+
 def _shelf(group: GroupResult, campaign: CampaignResult, binary: Binaries, keep: Callable[[Binary], Kernel]) -> Shelf:
     solutions = tuple(_worth_keeping(group, campaign, binary))
     places = {candidate: place for place, candidate in enumerate(solutions)}
@@ -93,7 +106,8 @@ def _shelf(group: GroupResult, campaign: CampaignResult, binary: Binaries, keep:
     probes = [Timed(probe.problem, _ratios(times, places)) for probe in group.probes if (times := _times(probe.trials))]
     kernels = {digest(spec): keep(found) for spec in sorted(specs, key=digest) if (found := binary(spec))}
     fallback = None if group.fallback is None else places[group.candidates[group.fallback]]
-    return Shelf(group.type, campaign.settings.limits, solutions, kernels, tuple(tuned), fallback, tuple(probes))
+    target, limits = campaign.target, campaign.settings.limits
+    return with_witnesses(Shelf(group.type, target, limits, solutions, kernels, tuple(tuned), fallback, tuple(probes)))
 
 
 def package_of(campaign: CampaignResult, binary: Binaries) -> Package:

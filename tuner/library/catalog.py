@@ -1,7 +1,7 @@
 """Which of a library's kernels runs a problem: the tuned winner, or the best one by a calibrated estimate."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,12 +9,11 @@ from tuner.library.ranking import Ranking
 from tuner.logic.manifest import Kernel, Shelf, Tuned
 from tuner.logic.select import distance
 from tuner.model.candidate import Candidate
-from tuner.model.canonical import digest
 from tuner.model.problem import Problem
 from tuner.model.specs.base import KernelSpec
 from tuner.model.targets import Target
 from tuner.runtime.plan import Inapplicable, Plan
-from tuner.runtime.planner import make_plan
+from tuner.runtime.stored import launched_as_stored, stored_plan
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Pick:
     choice: Choice
     candidate: Candidate
     plan: Plan
-    kernels: dict[KernelSpec, Kernel]
+    kernels: Mapping[KernelSpec, Kernel]
 
 
 def _differences(tuned: Problem, wanted: Problem) -> tuple[bool, ...]:
@@ -57,18 +56,15 @@ class Catalog:
         self, choice: Choice, candidate: Candidate, shelf: Shelf, problem: Problem, alignment: int
     ) -> Pick | None:
         try:
-            plan = make_plan(candidate, problem, self._target, shelf.limits)
+            plan, kernels = stored_plan(shelf, candidate, problem, self._target)
             if plan.alignment > alignment:
                 raise Inapplicable(f"needs addresses that are multiples of {plan.alignment} bytes")
-            kernels = {}
-            for step in plan.steps:
-                kernel = kernels[step.kernel] = shelf.kernels.get(digest(step.kernel))
-                if kernel is None or not step.arguments.keys() <= kernel.arguments.slots.keys():
-                    raise Inapplicable(f"needs a {step.kernel.symbol} that the library does not hold")
+            if not launched_as_stored(shelf, candidate.spec):
+                raise Inapplicable("this release would not launch it as the one that checked it did")
         except Inapplicable as reason:
             self.passed_over = f"{candidate.short_name}: {reason}"
             return None
-        return Pick(choice, candidate, plan, {spec: kernel for spec, kernel in kernels.items() if kernel})
+        return Pick(choice, candidate, plan, kernels)
 
     def exact(self, problem: Problem, alignment: int) -> Pick | None:
         """The winner of this size, from the tuned problem that is most like this one."""

@@ -1,5 +1,7 @@
 """Where a library comes from, a run folder or logic files, and the device that it runs on."""
 
+import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,7 +15,7 @@ from tuner.logic.manifest import ABI_VERSION, Kernel, Manifest, Package, Shelf, 
 from tuner.logic.records import GENERATOR, OWN_KEY, OWN_KEY_VERSION, Logic, extents
 from tuner.logic.versions import later_format
 from tuner.model.candidate import Candidate
-from tuner.model.canonical import digest, from_json
+from tuner.model.canonical import digest, from_plain
 from tuner.model.errors import InputError
 from tuner.model.problem import Problem, Size
 from tuner.model.settings import Limits
@@ -23,6 +25,7 @@ from tuner.runtime.plan import Inapplicable
 from tuner.runtime.planner import make_plan
 
 _NO_LIMITS = Limits(workspace_bytes=1 << 34, min_k_per_split=1)  # a logic file does not record its run's
+_PLAIN_WORDS = re.compile(r'(?:"[\w.: ]*"|[][{}:,.\w-])*', re.ASCII)
 
 
 def present_target(wanted: str, index: int, source: Path) -> Target:
@@ -50,6 +53,11 @@ def device_for(package: Package, target: Target, index: int, source: Path) -> De
     return open_device(target, index, support)
 
 
+def is_plain(spec: object) -> bool:
+    """A spec from a file may be rendered as source, so it must hold only numbers and names."""
+    return bool(_PLAIN_WORDS.fullmatch(json.dumps(spec, separators=(",", ":"))))
+
+
 def _own_solutions(path: Path, logic: Logic) -> Iterator[tuple[int, Candidate, str]]:
     """Each solution that this project measured: its position, itself, and its kernel's key."""
     for position, solution in enumerate(logic.solutions):
@@ -58,7 +66,10 @@ def _own_solutions(path: Path, logic: Logic) -> Iterator[tuple[int, Candidate, s
             try:
                 if own["Version"] > OWN_KEY_VERSION:
                     raise later_format(f"{path}: {solution.name}", own["Version"], OWN_KEY_VERSION)
-                yield position, from_json(Candidate, own["Record"]), own["Kernel"]
+                record = json.loads(own["Record"])
+                if not is_plain(record["spec"]):
+                    raise ValueError("its record holds text that is no name")
+                yield position, from_plain(Candidate, record), own["Kernel"]
             except (ValueError, KeyError, TypeError, AttributeError) as error:
                 raise InputError(f"{path}: {solution.name} is damaged, or a later release's: {error!r}") from None
 
@@ -116,7 +127,7 @@ class _Assembler:
                     f"{path}: this release and compiler do not build the {candidate.short_name} that was measured; "
                     "load its run folder, which holds the binary"
                 )
-        return Shelf(kind, _NO_LIMITS, solutions, dict(self.kernels), tuple(tuned))
+        return Shelf(kind, self.target, _NO_LIMITS, solutions, dict(self.kernels), tuple(tuned))
 
 
 def _from_logic(paths: Sequence[Path], index: int) -> tuple[Package, Target]:

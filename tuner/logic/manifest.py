@@ -17,6 +17,7 @@ from tuner.model.errors import InputError
 from tuner.model.launch import Binary
 from tuner.model.problem import Problem, ProblemType
 from tuner.model.settings import Limits
+from tuner.model.targets import Target
 
 FOLDER = "4_LibraryClient/library"
 # Raised when an earlier release could not run what this one writes. Every later release runs this one's.
@@ -53,16 +54,27 @@ class Tuned(Timed):
 
 
 @dataclass(frozen=True)
+class Witness:
+    """How one solution was launched when it was checked, for a later release to compare its own plan with."""
+
+    solution: int
+    problem: Problem
+    fingerprint: str
+
+
+@dataclass(frozen=True)
 class Shelf:
     """What one size group left. A solution is valid where its launch values and `limits` give a plan of `kernels`."""
 
     type: ProblemType
+    tuned_on: Target
     limits: Limits
     solutions: tuple[Candidate, ...]
     kernels: Mapping[str, Kernel]  # by the digest of the spec
     tuned: tuple[Tuned, ...]
     fallback: int | None = None
     probes: tuple[Timed, ...] = ()  # sizes between the tuned ones
+    witnesses: tuple[Witness, ...] = ()
 
 
 @dataclass(frozen=True)
