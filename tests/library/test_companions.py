@@ -33,7 +33,7 @@ def group_of(*sizes, auto=True):
     return Group("g", TN, (), sizes, tuple(Problem(TN, size) for size in sizes), auto)
 
 
-GROUP = group_of((4096, 1024, 1, 512), (4096, 2048, 1, 512))
+GROUP = group_of((4096, 512, 1, 2048), (4096, 1024, 1, 2048))
 
 
 class NoCompiler(Builder):
@@ -92,7 +92,7 @@ def test_companions_speed_up_the_sizes_between_and_a_resumed_run_measures_nothin
 
     def total_us(shelf):
         catalog = Catalog([shelf], HOPPER)
-        between = [Problem(TN, Size(4096, n, 1, 512)) for n in range(1101, 2048, 200)]
+        between = [Problem(TN, Size(4096, n, 1, 2048)) for n in range(601, 1024, 100)]
         return sum(estimate_us(catalog.estimated(problem, 16).candidate, problem, HOPPER) for problem in between)
 
     assert results.succeeded

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.library.test_packed import mxfp4
 from tuner import TunerError
 
 torch = pytest.importorskip("torch")
@@ -46,3 +47,14 @@ def test_a_remembered_call_is_not_reused_for_other_strides_types_or_frameworks(l
     for other in (x[:, :8].double(), x[:, :8].to("meta"), x[:, :8].clone().requires_grad_()):
         with pytest.raises(TunerError):
             library.matmul(other, w.t())
+
+
+def test_packed_weights_eagerly_and_compiled(library):
+    (w, scales, exact), x = map(torch.from_numpy, mxfp4(16, 64)), torch.randn(24, 64).bfloat16()
+    w, scales = w.view(torch.float4_e2m1fn_x2).t(), scales.view(torch.float8_e8m0fnu).t()
+
+    def layer(x, w, scales):
+        return library.matmul(x, w, block_scales_b=scales)
+
+    for call in (layer, torch.compile(layer, backend="aot_eager", fullgraph=True)):
+        torch.testing.assert_close(call(x, w, scales), (x.double() @ exact.t()).float(), atol=1e-3, rtol=1e-3)
