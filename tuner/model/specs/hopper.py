@@ -6,6 +6,7 @@
 import math
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import ClassVar
 
 from tuner.model.arguments import Struct, fields, gemm_arguments
 from tuner.model.dtypes import DataType
@@ -78,7 +79,7 @@ def _arguments(scalar: DataType) -> Struct:
             *fields(MAPS, "maps"),
             *fields(gemm_arguments(scalar), "gemm"),
             *fields("pointer", "table"),  # of each member's maps, in a grouped GEMM
-            *fields("i32", "whole_items run shared_steps sharing_units"),
+            *fields("i32", "first_item whole_items run shared_steps sharing_units"),
             *fields("i32", "balances keeps_operands paces_start early_prefetch streaming"),
         ),
     )
@@ -88,6 +89,8 @@ def _arguments(scalar: DataType) -> Struct:
 class HopperSpec(GemmSpec):
     tag = "hopper"
     template = "hopper/gemm.cpp.j2"
+    JOBS: ClassVar = 64  # in a block's list, its end mark included
+    JOB_BYTES: ClassVar = 32 * JOBS
 
     a: SharedTile
     b: SharedTile
@@ -97,7 +100,7 @@ class HopperSpec(GemmSpec):
     team: tuple[int, int]  # the consumer warpgroups that share a tile, along X and Y
     stages: int
     store_stages: int = 0  # 0 stores from the registers
-    defers_stores: bool = False  # a rounded tile waits in registers, and leaves during the next one's main loop
+    defers_stores: bool = False  # a finished tile waits in registers, and leaves during the next one's main loop
     partial_sums: bool = False  # writes split-K slices, and leaves the epilogue to the reduction
     teams: int = 1  # 2 is ping-pong
     swapped: bool = False
@@ -166,6 +169,16 @@ class HopperSpec(GemmSpec):
         long = self.type.activation_set != "none" or (not self.store_stages and self.slabs * self.columns > 96)
         return long and not self.partial_sums
 
+    @property
+    def defers_sums(self) -> bool:
+        """Whether the tile that waits is still to have its epilogue, or is rounded and takes half the registers."""
+        return self.defers_stores and (
+            self.stored_type.bits != 16
+            or self.rolls_epilogue
+            or self.type.use_beta
+            and self.slabs * self.columns <= 192
+        )
+
     # The epilogue takes a slab in pieces of `piece` columns. For TMA, a few pieces fill one store buffer.
 
     @cached_property
@@ -218,13 +231,18 @@ class HopperSpec(GemmSpec):
 
     @property
     def lds_bytes(self) -> int:
-        return self.stages * self.stage_bytes + self.consumers * self.output_bytes + BARRIER_BYTES
+        return self.stages * self.stage_bytes + self.consumers * self.output_bytes + self.JOB_BYTES + BARRIER_BYTES
 
     @property
     def sum_registers(self) -> int:
         held = self.slabs * self.columns // 2
         widened = 64 * self.slabs * (self.x_form == "scaled")  # two runs of X
-        return widened + held + self.defers_stores * held // 2 + self.promotes * self.width // 2
+        return (
+            widened
+            + held
+            + self.defers_stores * held // (1 if self.defers_sums else 2)
+            + self.promotes * self.width // 2
+        )
 
     @property
     def launch_registers(self) -> int:

@@ -1,5 +1,6 @@
 """The `hopper` family's steps: what prepares the operands, the main loop, and a reduction after split-K."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from tuner.model.integers import ceil_div
@@ -9,6 +10,8 @@ from tuner.model.specs.hopper_support import MAPS, WriteMapsSpec
 from tuner.runtime.families.hopper_operands import TMA_ALIGNMENT, reach, suits_tma
 from tuner.runtime.gemm_call import GemmCall, Member
 from tuner.runtime.plan import FLAGS, Argument, Inapplicable, Pointer, Step, nested
+
+_MOST_WAVES = HopperSpec.JOBS - 4  # the rest is for the end mark, and for tiles that Stream-K cuts
 
 
 def _with_reachable_output(spec: HopperSpec, members: list[Member]) -> HopperSpec:
@@ -51,28 +54,38 @@ def _map_table(call: GemmCall, maps: dict[int, dict[str, Argument]]) -> tuple[li
     return written, table
 
 
-def _grid(spec: HopperSpec, call: GemmCall, k_tiles: int) -> tuple[int, dict[str, Argument]]:
-    """How many clusters run, and how the work is dealt to them."""
-    items, launch = _count_in_clusters(spec, call), call.launch
+def _launches(spec: HopperSpec, call: GemmCall, k_tiles: int) -> Iterator[tuple[int, dict[str, Argument]]]:
+    """For each launch, how many clusters run and how the work is dealt to them. It takes another where a block's
+    list would overflow."""
+    items, persistent = _count_in_clusters(spec, call), call.launch.persistent
     capacity = max(1, min(cluster_capacity(call.target, spec.cluster_size), call.compute_units // spec.cluster_size))
-    if call.limits.compute_units and not launch.persistent and items > capacity:
+    if call.limits.compute_units and not persistent and items > capacity:
         raise Inapplicable("only a persistent grid keeps to a cap on compute units")
     capacity *= 1 if call.limits.compute_units else spec.blocks_per_unit
-    shared = 0
-    if spec.stream_k and items % capacity:  # one full wave joins the last, so that no unit's share is tiny
-        shared = items if launch.stream_k == 1 else min(items, capacity + items % capacity)
+    waves = ceil_div(items, capacity)
+    each = capacity * ceil_div(waves, ceil_div(waves, _MOST_WAVES)) if persistent else items
+    for first in range(0, items, each):
+        count = min(each, items - first)
+        shared, sharing = _stream_k(spec, call, count, capacity, k_tiles)
+        run = ceil_div(count, capacity) if persistent == 2 else 0
+        units = ceil_div(count, run) if run else min(count, capacity) if persistent else count
+        dealt: dict[str, Argument] = {"first_item": first, "whole_items": count - shared, "run": run}
+        dealt |= {"shared_steps": shared * k_tiles, "sharing_units": sharing, "balances": persistent == 3}
+        yield max(sharing, units), dealt
+
+
+def _stream_k(spec: HopperSpec, call: GemmCall, items: int, capacity: int, k_tiles: int) -> tuple[int, int]:
+    """How many items are shared, and by how many clusters. One full wave joins the last, so that no share is tiny."""
+    if not spec.stream_k or items % capacity == 0:
+        return 0, 0
+    shared = items if call.launch.stream_k == 1 else min(items, capacity + items % capacity)
     if shared * k_tiles >= 1 << 31:
         raise Inapplicable("too many Stream-K steps to count in 32 bits")
     sharing = min(capacity, shared * k_tiles)
-    if shared:
-        call.take_partials(4 * spec.tile_m * spec.tile_n * spec.cluster_size * sharing)
-        call.flag_bytes = max(call.flag_bytes, 16 * spec.team_size * spec.cluster_size * sharing)
-        call.arguments["flags"] = Pointer(FLAGS)
-    waves = ceil_div(items, capacity)
-    units = max(sharing, (items, min(items, capacity), ceil_div(items, waves), min(items, capacity))[launch.persistent])
-    dealt: dict[str, Argument] = {"whole_items": items - shared, "run": waves if launch.persistent == 2 else 0}
-    dealt |= {"shared_steps": shared * k_tiles, "sharing_units": sharing, "balances": launch.persistent == 3}
-    return units, dealt
+    call.take_partials(4 * spec.tile_m * spec.tile_n * spec.cluster_size * sharing)
+    call.flag_bytes = max(call.flag_bytes, 16 * spec.team_size * spec.cluster_size * sharing)
+    call.arguments["flags"] = Pointer(FLAGS)
+    return shared, sharing
 
 
 def _spread(step: Step, call: GemmCall) -> Step:
@@ -94,7 +107,8 @@ def steps(spec: HopperSpec, call: GemmCall) -> list[Step]:
         raise Inapplicable(f"K = {least_k} gives fewer than {parts} steps of {spec.depth}")
     spec = _with_reachable_output(spec, list(working.values()))
     call.alignment = max(call.alignment, TMA_ALIGNMENT)
-    units, arguments = _grid(spec, call, k_tiles)
+    launches = list(_launches(spec, call, k_tiles))
+    arguments: dict[str, Argument] = {}
     after = call.reduction()
     reached = {index: reach(spec, call, member) for index, member in working.items()}
     before = [step for preparing, _ in reached.values() for step in preparing]
@@ -106,7 +120,15 @@ def steps(spec: HopperSpec, call: GemmCall) -> list[Step]:
     arguments |= {name: getattr(call.launch, name) for name in ("early_prefetch", "streaming")}
     arguments["keeps_operands"] = k_tiles == spec.stages and not (spec.stream_k or parts > 1 or spec.type.grouped)
     arguments["paces_start"] = k_tiles >= 16 and spec.tile_m * spec.tile_n > 128 * 128  # bound by arithmetic
-    geometry = Geometry(units * spec.cluster_size, spec.threads, spec.lds_bytes, spec.cluster_size)
+    arguments |= nested("gemm", call.arguments)
+    main = [
+        Step(
+            spec,
+            Geometry(units * spec.cluster_size, spec.threads, spec.lds_bytes, spec.cluster_size),
+            arguments | dealt,
+        )
+        for units, dealt in launches
+    ]
     if spec.moved_registers:
         before, after = ([_spread(step, call) for step in small] for small in (before, after))
-    return [*before, Step(spec, geometry, nested("gemm", call.arguments) | arguments), *after]
+    return [*before, *main, *after]

@@ -50,9 +50,9 @@ def _side_tile(operand: Operand, rows: int, depth: int) -> SharedTile | None:
 
 
 def _deferring(spec: HopperSpec) -> HopperSpec:
-    """Where 16-bit results of an unrolled epilogue find room beside the sums."""
+    """Where a finished tile finds room beside the sums."""
     deferred = replace(spec, defers_stores=True)
-    possible = spec.store_stages and spec.stored_type.bits == 16 and not spec.rolls_epilogue
+    possible = spec.store_stages
     return deferred if possible and deferred.sum_registers + 40 <= consumer_registers(deferred) else spec
 
 
