@@ -4,27 +4,75 @@ python -m benchmarks.large_grids
 """
 
 import json
-import resource
+import os
 import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from contextlib import closing, suppress
+from itertools import product
 from pathlib import Path
 
-_TILES = [[16, 16, 16, 1, 1, rows, columns, 2, 2] for rows in range(1, 6) for columns in range(1, 6)]
-MILLION: dict[str, object] = {
-    "MatrixInstruction": _TILES,
-    "DepthU": [16, 32, 48, 64, 128],
-    **{f"LdsPad{side}": [0, 8, 16, 24, 32] for side in "AB"},
-    **{f"GlobalReadVectorWidth{side}": [1, 2, 4, 8] for side in "AB"},
-    "PrefetchGlobalRead": [1, 2],
+_TUNER = (sys.executable, "-m", "tuner")
+Forks = dict[str, object]
+
+
+def _tiles(most: int, waves: Iterable[tuple[int, ...]] = ((2, 2),)) -> list[list[int]]:
+    sizes = range(1, most + 1)
+    return [[16, 16, 16, 1, 1, rows, columns, *grid] for grid in waves for rows in sizes for columns in sizes]
+
+
+def _sides(stem: str, values: Iterable[int]) -> Forks:
+    return {stem + side: list(values) for side in "AB"}
+
+
+# Each permutation is a kernel of its own.
+DISTINCT: Forks = {
+    "MatrixInstruction": _tiles(4) + _tiles(4, [(1, 4)])[:11],
+    "DepthU": [32, 64],
+    **_sides("LdsPad", range(8, 48, 8)),
+    **_sides("NonTemporal", (0, 4)),
+    "GlobalReadVectorWidthA": [4, 8],
+    "NonTemporalC": [0, 4],
+    "NonTemporalD": [0, 4],
+    "PrefetchGlobalRead": [0, 1, 2],
+    "1LDSBuffer": [1],
     "SourceSwap": [False, True],
-    "MaxOccupancy": [1, 2, 3, 4, 40],
+    "StorePriorityOpt": [False, True],
+    "GlobalReadVectorWidthB": [4, 8],
 }
-BILLION = MILLION | {
-    "MatrixInstruction": [[16, 16, 16, 1, 1, rows, columns, 2, 2] for rows in range(1, 11) for columns in range(1, 11)],
+# Many shapes, of which many are rejected, or refitted to their registers.
+SHAPES: Forks = {
+    "MatrixInstruction": _tiles(10, product((1, 2, 4), repeat=2)),
+    "DepthU": [16, 32, 64, 128, 256],
+    **_sides("GlobalReadVectorWidth", (2, 4, 8)),
+    **_sides("LdsPad", (0, 8)),
+    "PrefetchGlobalRead": [1, 2],
+    "PrefetchLocalRead": [0, 1],
+    "SourceSwap": [False, True],
+}
+HOPPER: Forks = {
+    "MatrixInstruction": [
+        [64, n, 16, 1, 1, m, 1, x, y] for n in range(8, 264, 8) for m, x, y in product((1, 2), repeat=3)
+    ],
+    "DepthU": [32, 64, 128],
+    "Stages": list(range(2, 10)),
+    "StoreStages": list(range(6)),
+    "ClusterShape": [[1, 1, 1], [2, 1, 1], [1, 2, 1], [2, 2, 1]],
+    **{name: [False, True] for name in ("PingPong", "SwapOperands", "DeferStores")},
+}
+CPU: Forks = {"ThreadTile": list(product(range(1, 33), repeat=2)), "DepthU": list(range(1, 1001))}
+MILLIONS = (
+    ("distinct kernels", "gfx942", DISTINCT),
+    ("many shapes", "gfx950", SHAPES),
+    ("many shapes", "sm_90", SHAPES),
+    ("hopper", "sm_90", HOPPER),
+    ("cache blocks", "cpu", CPU),
+)
+BILLION: Forks = {
+    "MatrixInstruction": _tiles(10),
     "DepthU": list(range(16, 1616, 16)),
     "WorkGroupMapping": list(range(1, 1001)),
     "GlobalSplitU": list(range(1, 11)),
@@ -33,7 +81,7 @@ BILLION = MILLION | {
 }
 
 
-def _config(path: Path, forks: dict[str, object]) -> str:
+def _config(path: Path, forks: Forks) -> str:
     kind = {"OperationType": "GEMM", "DataType": "h", "HighPrecisionAccumulate": True, "TransposeA": True}
     group = {
         "ForkParameters": [{name: values} for name, values in forks.items()],
@@ -49,19 +97,25 @@ def _has_measurement(folder: Path) -> bool:
     return False
 
 
+def time_plan(config: str, target: str) -> str:
+    started = time.perf_counter()
+    with subprocess.Popen([*_TUNER, "plan", config, "--target", target, "--json"], stdout=subprocess.PIPE) as process:
+        (group,) = json.loads(process.stdout.read() if process.stdout else "")["groups"]
+        used = os.wait4(process.pid, 0)[2]
+    return (
+        f"{group['permutations']:,} permutations, {sum(group['rejected'].values()):,} rejected, {group['kernels']:,} "
+        f"kernels (exact: {group['exact']}) in {time.perf_counter() - started:.1f} s, "
+        f"{used.ru_utime + used.ru_stime:.1f} s of CPU, {used.ru_maxrss >> 10} MiB"
+    )
+
+
 def main() -> None:
-    tuner = [sys.executable, "-m", "tuner"]
     with tempfile.TemporaryDirectory() as scratch:
-        folder, started = Path(scratch), time.perf_counter()
-        plan = [*tuner, "plan", _config(folder / "million.yaml", MILLION), "--target", "gfx942", "--json"]
-        (group,) = json.loads(subprocess.check_output(plan))["groups"]
-        used = resource.getrusage(resource.RUSAGE_CHILDREN)
-        print(
-            f"plan: {group['permutations']:,} permutations, {group['kernels']:,} kernels (exact: {group['exact']}) in "
-            f"{time.perf_counter() - started:.1f} s, {used.ru_utime:.1f} s of CPU, {used.ru_maxrss >> 10} MiB"
-        )
+        folder = Path(scratch)
+        for name, target, forks in MILLIONS:
+            print(f"plan, {name}, {target}: {time_plan(_config(folder / 'million.yaml', forks), target)}", flush=True)
         started = time.perf_counter()
-        run = [*tuner, "run", _config(folder / "billion.yaml", BILLION), str(folder), "--max-kernels", "4"]
+        run = [*_TUNER, "run", _config(folder / "billion.yaml", BILLION), str(folder), "--max-kernels", "4"]
         with subprocess.Popen(run, stdout=subprocess.DEVNULL) as process:
             while process.poll() is None and not _has_measurement(folder):
                 time.sleep(0.05)

@@ -101,9 +101,9 @@ def test_plan_counts_grids_and_automatic_spaces(small_config, capsys):
     assert status == 0 and "an automatic space" in out and "estimated duration" in out
 
 
-def test_plan_of_a_vast_grid_says_that_it_estimates(small_config, capsys):
+def test_plan_counts_a_grid_that_is_too_large_to_list(small_config, capsys):
     values = list(range(1, 301))
     forks = f"- DepthU: {values}\n    - WorkGroupMapping: {values}\n    - ThreadTile: [[2, 2], [4, 4]]"
     small_config.write_text(small_config.read_text().replace("- DepthU: [32, 64]", forks))
     status, out, _ = command(capsys, "plan", small_config, "--target", "cpu")
-    assert status == 0 and "about 360000 solutions, about 600 kernels" in out and "--strategy model" in out
+    assert status == 0 and " 360000 solutions, 600 kernels" in out and "--strategy model" in out

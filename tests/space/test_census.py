@@ -3,25 +3,32 @@ import random
 import pytest
 
 from tests.campaign.scripted import TARGET, config_of
+from tests.space.grids import random_grid
 from tuner.model.solution import Solution
 from tuner.space.census import take_census
-from tuner.space.grid import Grid
+from tuner.space.grid import Grid, survey
 
 TILES = [(rows, columns) for rows in (2, 8, 32, 64) for columns in (2, 8, 32, 64)]
 FORKS = {"ThreadTile": TILES, "DepthU": [-1, 16, 32, 256], "WorkGroupMapping": range(12), "StaggerU": [0, 4]}
 
 
-def test_axes_that_act_alike_everywhere_give_the_exact_counts():
+@pytest.mark.parametrize("seed", range(60))
+def test_the_counts_are_those_of_resolving_each_permutation(seed):
+    group, target = random_grid(seed, most=250)
+    census, listed = take_census(group, target), survey(group, target)
+    assert census.exact
+    assert census.solutions == len(listed.candidates)
+    assert census.kernels == len({candidate.spec for candidate in listed.candidates})
+    assert (census.survey.rejected, census.survey.examples) == (listed.rejected, listed.examples)
+    assert set(census.survey.candidates) <= set(listed.candidates)
+    assert bool(census.survey.candidates) == bool(listed.candidates)
+
+
+def test_a_vast_grid_is_estimated_and_says_so():
     (group,) = config_of(FORKS).groups
-    counted, inferred = take_census(group, TARGET), take_census(group, TARGET, most_counted=100)
-    assert counted.exact and not inferred.exact and counted.survey.rejected
-    assert (inferred.solutions, inferred.kernels) == (counted.solutions, counted.kernels) == (15 * 3 * 11, 15 * 3)
-    assert (inferred.survey.rejected, inferred.survey.no_effect) == (counted.survey.rejected, ["StaggerU"])
-
-
-def test_coupled_axes_are_estimated_from_a_sample():
-    (group,) = config_of({**FORKS, "WorkGroupMapping": [1, 2]}).groups
     counted, sampled = take_census(group, TARGET), take_census(group, TARGET, most_counted=4)
+    assert (counted.solutions, counted.kernels, counted.survey.no_effect) == (15 * 3 * 11, 15 * 3, ["StaggerU"])
+    assert not sampled.exact
     assert sampled.solutions == pytest.approx(counted.solutions, rel=0.1)
     assert sampled.kernels == pytest.approx(counted.kernels, rel=0.1)
     assert sampled.survey.rejected.total() == pytest.approx(counted.survey.rejected.total(), rel=0.15)

@@ -11,7 +11,7 @@ from tuner.model.config import Group
 from tuner.model.settings import Settings
 from tuner.model.targets import Target
 from tuner.space.auto import auto_candidates
-from tuner.space.census import MOST_COUNTED, Census, take_census
+from tuner.space.census import Census, take_census
 from tuner.space.cost import estimate_us
 from tuner.space.grid import MOST_LISTED, Grid, Survey, check_pins
 
@@ -58,11 +58,7 @@ def _seconds(group: Group, census: Census, quota: int | None, target: Target, se
     return _START_S + (compiling + measuring if target.dialect == "host" else max(compiling, measuring))
 
 
-def forecast(group: Group, target: Target, settings: Settings, exact: bool = False) -> Forecast:
-    """`exact` counts any grid that an exhaustive search could take, however long that is."""
-    if group.auto:
-        census = _automatic(group, target)
-    else:
-        census = take_census(group, target, MOST_LISTED if exact else MOST_COUNTED)
+def forecast(group: Group, target: Target, settings: Settings) -> Forecast:
+    census = (_automatic if group.auto else take_census)(group, target)
     strategy = "model" if group.auto or Grid(group, target).size > MOST_LISTED else "exhaustive"
     return Forecast(census, strategy, _seconds(group, census, usual_quota(strategy, target), target, settings))

@@ -1,19 +1,23 @@
-"""Counts a grid's solutions and kernels: one by one where that is quick, and otherwise from a part of it."""
+"""Counts a grid's solutions and kernels without making them: exactly, or from a sample if it is vast."""
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from tuner.model.candidate import Candidate
 from tuner.model.config import Axis, Group
 from tuner.model.solution import Solution
 from tuner.model.targets import Target
-from tuner.space.families import resolve
-from tuner.space.grid import Grid, Survey, sample, survey
+from tuner.space.families import family_for, resolve
+from tuner.space.features import check_problem_type
+from tuner.space.grid import Grid, Survey, examine, sample
 from tuner.space.rules import Rejected
+from tuner.space.table import Integers, Table
 
-MOST_COUNTED = 20_000  # permutations that differ on the target
+MOST_COUNTED = 5_000_000  # permutations that differ on the target
+_EXAMPLES = 32  # candidates of each family that an exact count makes
 _DRAWS = 6000
 _PROBES = 6000  # permutations spent on finding what each axis does
 
@@ -22,74 +26,52 @@ _PROBES = 6000  # permutations spent on finding what each axis does
 class Census:
     solutions: int
     kernels: int
-    survey: Survey  # its candidates are only some of them, unless the counts are exact
+    survey: Survey  # its candidates are only some of them
     exact: bool
 
 
-@dataclass(frozen=True)
-class _Line:
-    """What one axis does at one point. Values that give the same thing have the same number; rejected ones, None."""
+def _counted(group: Group, grid: Grid, target: Target) -> Census:
+    whole = Table(grid.axes)
+    whole(check_problem_type, group.type)
+    rejected: list[tuple[str, Integers]] = list(whole.rejected().items())
+    solutions, kernels, examples = 0, 0, list[int]()
+    for family, table in whole.split(whole(family_for, whole["MatrixInstruction"], target)):
+        spec, launch = family.derive(table, group.type, target)
+        rows = table.distinct(spec, launch)
+        solutions, kernels = solutions + len(rows), kernels + len(table.distinct(spec))
+        examples += rows[:: len(rows) // _EXAMPLES + 1].tolist()
+        rejected += table.rejected().items()
+    examples += [int(rows[0]) for _, rows in rejected]
+    found = examine(map(grid.at, sorted(examples)), grid, group, target)
+    found.rejected = sum((Counter({rule: len(rows) * grid.weight}) for rule, rows in rejected), Counter[str]())
+    return Census(solutions, kernels, found, exact=True)
 
-    solutions: tuple[int | None, ...]
-    kernels: tuple[int | None, ...]
 
-
-def _numbered(things: Iterable[Hashable | None]) -> tuple[int | None, ...]:
-    numbers: dict[Hashable, int] = {}
-    return tuple(None if thing is None else numbers.setdefault(thing, len(numbers)) for thing in things)
-
-
-def _line(point: Solution, axis: Axis, group: Group, target: Target) -> _Line:
-    found: list[Candidate | None] = []
+def _line(point: Solution, axis: Axis, group: Group, target: Target) -> list[Candidate]:
+    """The valid candidates along one axis."""
+    found = []
     for choice in axis:
-        try:
+        with suppress(Rejected):
             found.append(resolve(point.updated(choice), group.type, target))
-        except Rejected:
-            found.append(None)
-    return _Line(_numbered(found), _numbered(candidate and candidate.spec for candidate in found))
+    return found
 
 
-def _distinct_share(numbers: Sequence[int | None]) -> float:
-    """Of the valid values, the share that is left when equal ones are collapsed."""
-    valid = [number for number in numbers if number is not None]
-    return len(set(valid)) / len(valid) if valid else 1.0
+def _distinct_share(things: Sequence[Hashable]) -> float:
+    return len(set(things)) / len(things) if things else 1.0
 
 
-def _scaled(found: Survey, factor: float) -> Survey:
-    return replace(found, rejected=Counter({rule: round(count * factor) for rule, count in found.rejected.items()}))
-
-
-def _counted(found: Survey) -> tuple[int, int]:
-    return len(found.candidates), len({candidate.spec for candidate in found.candidates})
-
-
-def _inferred(group: Group, grid: Grid, target: Target, most_counted: int) -> Census:
-    """An axis that does the same at every point probed is taken to do so everywhere, and becomes a factor."""
+def _estimated(group: Group, grid: Grid, target: Target) -> Census:
+    """A sample gives the valid share. Along each axis through some of its points, a share of those are distinct."""
     drawn, draws = sample(group, target, _DRAWS, seed=0), min(grid.size, _DRAWS)
     points = [candidate.solution for candidate in drawn.candidates[: max(4, _PROBES // sum(map(len, grid.axes)))]]
-    lines = [[_line(point, axis, group, target) for point in points] for axis in grid.axes]
-    free = [len(set(probes)) == 1 and None not in probes[0].solutions for probes in lines]
-    rest = replace(
-        group, axes=tuple(axis[:1] if is_free else axis for axis, is_free in zip(grid.axes, free, strict=True))
-    )
-    if rest.permutations <= min(most_counted, _DRAWS):
-        found = survey(rest, target)
-        solutions, kernels = _counted(found)
-        for first in (probes[0] for probes, is_free in zip(lines, free, strict=True) if is_free):
-            solutions, kernels = solutions * len(set(first.solutions)), kernels * len(set(first.kernels))
-        found = replace(_scaled(found, group.permutations // rest.permutations), no_effect=grid.no_effect)
-        return Census(solutions, kernels, found, exact=False)
-    found = _scaled(drawn, grid.size / draws)
+    stars = [[_line(point, axis, group, target) for axis in grid.axes] for point in points]
     each = grid.size * (1 - drawn.rejected.total() / grid.weight / draws) / max(len(points), 1)
-    crossing = list(zip(*lines, strict=True))  # for each point, its line along every axis
-    solutions = round(each * sum(math.prod(_distinct_share(line.solutions) for line in star) for star in crossing))
-    kernels = round(each * sum(math.prod(_distinct_share(line.kernels) for line in star) for star in crossing))
-    return Census(solutions, kernels, found, exact=False)
+    solutions = sum(math.prod(map(_distinct_share, star)) for star in stars)
+    kernels = sum(math.prod(_distinct_share([it.spec for it in line]) for line in star) for star in stars)
+    rejected = Counter({rule: round(count * grid.size / draws) for rule, count in drawn.rejected.items()})
+    return Census(round(each * solutions), round(each * kernels), replace(drawn, rejected=rejected), exact=False)
 
 
 def take_census(group: Group, target: Target, most_counted: int = MOST_COUNTED) -> Census:
     grid = Grid(group, target)
-    if grid.size > most_counted:
-        return _inferred(group, grid, target, most_counted)
-    found = survey(group, target)
-    return Census(*_counted(found), found, exact=True)
+    return (_counted if grid.size <= most_counted else _estimated)(group, grid, target)

@@ -43,6 +43,14 @@ class Grid:
                 values.update(choice)
             yield Solution(values)
 
+    def at(self, row: int) -> Solution:
+        """In the order of iteration."""
+        values: dict[str, Value] = {}
+        for axis in self.axes:
+            row, place = divmod(row, len(axis))
+            values.update(axis[place])
+        return Solution(values)
+
     def around(self, solution: Solution, count: int, draws: random.Random) -> Iterator[Solution]:
         """Points at random that differ from `solution` along one or two axes."""
         forked = [axis for axis in self.axes if len(axis) > 1]
@@ -85,18 +93,18 @@ class Survey:
 
 def survey(group: Group, target: Target) -> Survey:
     grid = Grid(group, target)
-    return _examine(grid, grid, group, target)
+    return examine(grid, grid, group, target)
 
 
 def sample(group: Group, target: Target, count: int, seed: int) -> Survey:
     """The whole survey where the grid has no more than `count` points."""
     grid = Grid(group, target)
-    found = _examine(grid if grid.size <= count else grid.draw(count, seed), grid, group, target)
+    found = examine(grid if grid.size <= count else grid.draw(count, seed), grid, group, target)
     found.whole = grid.size <= count
     return found
 
 
-def _examine(solutions: Iterable[Solution], grid: Grid, group: Group, target: Target) -> Survey:
+def examine(solutions: Iterable[Solution], grid: Grid, group: Group, target: Target) -> Survey:
     found = Survey([], grid.no_effect)
     distinct: dict[Candidate, None] = {}
     for solution in solutions:

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from tuner.model.candidate import LaunchValues
 from tuner.model.parameters import Value
 from tuner.model.solution import Solution
+from tuner.space.stages import One, Stages
 
 TILING_PARAMETERS = ("MatrixInstruction", "WorkGroup", "ThreadTile", "WavefrontSize", "DepthU")
 _MULTIPLES = ("AssertFree0ElementMultiple", "AssertFree1ElementMultiple", "AssertSummationElementMultiple")
 LAUNCH_PARAMETERS = ("GlobalSplitU", "WorkGroupMapping", *_MULTIPLES)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Tiling:
     tile_m: int
     tile_n: int
@@ -27,9 +28,8 @@ class Tiling:
         return max(1, self.thread_grid[0] // rows), max(1, self.thread_grid[1] // columns)
 
 
-def tiling_of(solution: Solution) -> Tiling:
-    named, group, thread_tile = (solution.items(name) for name in ("MatrixInstruction", "WorkGroup", "ThreadTile"))
-    wave = 64 if solution.integer("WavefrontSize") < 0 else solution.integer("WavefrontSize")
+def _tiling(named: tuple[int, ...], group: tuple[int, ...], thread_tile: tuple[int, ...], asked_wave: int) -> Tiling:
+    wave = 64 if asked_wave < 0 else asked_wave
     if not named:
         waves = max(1, group[0] * group[1] // wave)
         waves_m = max(1, min(waves, group[0] // 8))
@@ -55,10 +55,24 @@ def tiling_of(solution: Solution) -> Tiling:
     )
 
 
-def common_launch(solution: Solution) -> tuple[LaunchValues, dict[str, Value]]:
-    """The launch values that every family has, and the parameters that give them."""
-    m, n, k = (solution.integer(name) for name in _MULTIPLES)
-    launch = LaunchValues(
-        max(1, solution.integer("GlobalSplitU")), solution.integer("WorkGroupMapping") or 1, multiples=(m, n, k)
-    )
-    return launch, dict(zip(LAUNCH_PARAMETERS, (launch.splits, launch.band, m, n, k), strict=True))
+def named_tiling(each: Stages) -> Tiling:
+    return each(_tiling, *(each[name] for name in ("MatrixInstruction", "WorkGroup", "ThreadTile", "WavefrontSize")))
+
+
+def tiling_of(solution: Solution) -> Tiling:
+    return named_tiling(One(solution))
+
+
+def launch_of(each: Stages, **own: int) -> LaunchValues:
+    """The launch values that every family has, with a family's own."""
+    common = {
+        "splits": each(max, 1, each["GlobalSplitU"]),
+        "band": each(lambda band: band or 1, each["WorkGroupMapping"]),
+        "multiples": each(lambda *multiples: multiples, *(each[name] for name in _MULTIPLES)),
+    }
+    return each.record(LaunchValues, **(common | own))
+
+
+def launch_parameters(launch: LaunchValues) -> dict[str, Value]:
+    """Those that give the values which every family has."""
+    return dict(zip(LAUNCH_PARAMETERS, (launch.splits, launch.band, *launch.multiples), strict=True))

@@ -15,6 +15,7 @@ from tuner.devices.discovery import choose_target
 from tuner.model.config import Group
 from tuner.model.errors import InputError
 from tuner.model.targets import Target
+from tuner.space.census import MOST_COUNTED
 from tuner.space.grid import MOST_LISTED, explain_rejections
 
 
@@ -50,10 +51,7 @@ def _describe(group: Group, found: Forecast, target: Target) -> None:
     if found.strategy != "exhaustive":
         print(f"  an exhaustive search takes at most {MOST_LISTED:,} permutations: run it with --strategy model")
     if not census.exact:
-        print(
-            "  these counts are estimated from a part of the grid"
-            + "; --exact counts all" * (found.strategy != "model")
-        )
+        print(f"  these counts are estimated from a sample: at most {MOST_COUNTED:,} permutations are counted")
 
 
 def command(
@@ -61,7 +59,6 @@ def command(
     sizes: Annotated[Path | None, typer.Argument(hidden=True, metavar="")] = None,
     target: TargetName = "auto",
     as_json: AsJson = False,
-    exact: Annotated[bool, typer.Option("--exact", help="Count even a large grid one by one.")] = False,
     global_parameters: GlobalParameters = None,
     alternate_format: AlternateFormat = False,
 ) -> None:
@@ -74,7 +71,7 @@ def command(
         print(note, file=sys.stderr)
     groups, seconds = [], 0.0
     for group in read.groups:
-        found = forecast(group, chosen, read.settings, exact)
+        found = forecast(group, chosen, read.settings)
         groups.append(_facts(group, found))
         seconds += found.seconds
         if not as_json:

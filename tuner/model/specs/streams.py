@@ -43,6 +43,9 @@ class Spread:
     shift: int = 0
     folded: bool = False  # the next three bits above join in, for transposing writes, whose lanes are lines apart
 
+    def pitch(self, line_bytes: int) -> int:
+        return line_bytes + (0 if self.block else self.pad)
+
 
 @dataclass(frozen=True)
 class Stream:
@@ -81,7 +84,7 @@ class Stream:
 
     @property
     def pitch(self) -> int:
-        return self.line_bytes + (0 if self.spread.block else self.spread.pad)
+        return self.spread.pitch(self.line_bytes)
 
     @property
     def lds_alignment(self) -> int:
@@ -89,12 +92,13 @@ class Stream:
 
     @property
     def lds_bytes(self) -> int:
+        return self.lds_bytes_with(self.spread)
+
+    def lds_bytes_with(self, spread: Spread) -> int:
         if self.path == "vgpr":
             return 0
-        linear = self.pitch * (self.rows if self.k_fastest else self.depth)
-        return round_up(
-            linear + (self.spread.block and (linear - 1) // self.spread.block * self.spread.pad), BANK_BYTES
-        )
+        linear = spread.pitch(self.line_bytes) * (self.rows if self.k_fastest else self.depth)
+        return round_up(linear + (spread.block and (linear - 1) // spread.block * spread.pad), BANK_BYTES)
 
     @property
     def per_line(self) -> int:

@@ -7,8 +7,8 @@ from typing import Literal
 from tuner.model.arguments import Field, Struct, fields
 from tuner.model.dtypes import DataType
 from tuner.model.instructions import Instruction, LaneLayout, instruction_named
-from tuner.model.integers import ceil_div, round_up
-from tuner.model.problem import Side
+from tuner.model.integers import round_up
+from tuner.model.problem import ProblemType, Side
 from tuner.model.specs.base import GemmSpec
 from tuner.model.specs.streams import Stream
 
@@ -45,6 +45,31 @@ class Output:
     non_temporal_d: bool = False
     warm: bool = False  # what the epilogue reads is prefetched as the tile starts
     atomic: bool = False  # splits of K add into one slice, in any order
+
+
+# The resolver needs these before there is a spec.
+
+
+def steps_of(depth: int, instruction_k: int, unroll: int, waves_k: int) -> int:
+    return depth // (instruction_k * unroll * waves_k)
+
+
+def sums_per_lane(tile_m: int, tile_n: int, waves_k: int, threads: int) -> int:
+    return tile_m * tile_n * waves_k // threads
+
+
+def _remap_pitch(tile_m: int) -> int:
+    """Sums in a column on its way through LDS. The padding spreads columns over the banks."""
+    return round_up(tile_m, 4) + 4
+
+
+def remap_bytes(kind: ProblemType, tile_m: int, columns: int, waves_k: int) -> int:
+    return kind.accumulator.bytes(_remap_pitch(tile_m) * columns * waves_k)
+
+
+def lds_extent(*uses: int) -> int:
+    """The bytes that a block asks for, where each use of them ends before the next."""
+    return round_up(max(*uses, 1), 16)
 
 
 @cache
@@ -117,7 +142,7 @@ class TiledSpec(GemmSpec):
 
     @property
     def steps(self) -> int:
-        return self.depth // (self.instruction.k * self.unroll * self.waves_k)
+        return steps_of(self.depth, self.instruction.k, self.unroll, self.waves_k)
 
     @property
     def streams(self) -> tuple[Stream, ...]:
@@ -131,11 +156,6 @@ class TiledSpec(GemmSpec):
     def pipelined(self) -> bool:
         return all(stream.path != "elements" for stream in self.streams)
 
-    @cached_property
-    def stagger_bytes(self) -> int:
-        """A K tile's length in a row of A, or 0 if there is no pipelined loop whose order could be staggered."""
-        return self.type.a.element.bytes(self.depth) if self.pipelined else 0
-
     @property
     def awaits_late(self) -> bool:
         """Whether a block can work out its addresses while the kernel before it ends: that reads no memory."""
@@ -145,32 +165,14 @@ class TiledSpec(GemmSpec):
 
     @property
     def remap_pitch(self) -> int:
-        """Sums in a column on its way through LDS. The padding spreads columns over the banks."""
-        return round_up(self.tile_m, 4) + 4
-
-    @property
-    def remap_bytes(self) -> int:
-        columns = self.output.remap_tiles * self.b.waves * self.shape[1]
-        return self.type.accumulator.bytes(self.remap_pitch * columns * self.waves_k)
+        return _remap_pitch(self.tile_m)
 
     @cached_property
     def lds_bytes(self) -> int:
-        return round_up(max(self.buffers * self.buffer_bytes, self.remap_bytes, self.lds_claim, 1), 16)
+        columns = self.output.remap_tiles * self.b.waves * self.shape[1]
+        remap = remap_bytes(self.type, self.tile_m, columns, self.waves_k)
+        return lds_extent(self.buffers * self.buffer_bytes, remap, self.lds_claim)
 
     @property
     def sums_per_lane(self) -> int:
-        return self.tile_m * self.tile_n * self.waves_k // self.threads
-
-    @property
-    def accumulator_registers(self) -> int:
-        return self.sums_per_lane * self.type.accumulator.bits // 32
-
-    @cached_property
-    def registers(self) -> int:
-        """An estimate of a lane's need: sums, loads in flight with their offsets, fragments, and a few addresses."""
-        found = self.accumulator_registers + 16
-        for feed, tiles in zip((self.a, self.b), self.wave_tile, strict=True):
-            for stream in feed.streams:
-                step = tiles * ceil_div(stream.fragment.lines * stream.fragment.count * stream.staged.bits, 32)
-                found += step * (1 + self.read_ahead) + stream.loading_registers(self.threads, step * self.steps)
-        return found
+        return sums_per_lane(self.tile_m, self.tile_n, self.waves_k, self.threads)

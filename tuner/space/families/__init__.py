@@ -1,27 +1,29 @@
-"""One module for each kernel family. It has `READS`, the parameters with an effect, and `resolve`."""
+"""One module for each kernel family. It has `READS`, the parameters with an effect, `derive` and `resolve`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from tuner.model.candidate import Candidate
+from tuner.model.candidate import Candidate, FamilySpec, LaunchValues
 from tuner.model.problem import ProblemType
 from tuner.model.solution import Solution
 from tuner.model.specs.hopper import SLAB
 from tuner.model.targets import Target
 from tuner.space.families import cpu, hopper, tiled
 from tuner.space.features import check_problem_type
+from tuner.space.stages import Stages
 
 
 @dataclass(frozen=True)
 class Family:
     name: str
     reads: frozenset[str]
-    resolve: Callable[[Solution, ProblemType, Target], Candidate]  # raises Rejected
+    derive: Callable[[Stages, ProblemType, Target], tuple[FamilySpec, LaunchValues]]  # see space/stages.py
+    resolve: Callable[[Solution, ProblemType, Target], Candidate]  # the same, with names; raises Rejected
 
 
-CPU = Family("cpu", cpu.READS, cpu.resolve)
-TILED = Family("tiled", tiled.READS, tiled.resolve)
-HOPPER = Family("hopper", hopper.READS, hopper.resolve)
+CPU = Family("cpu", cpu.READS, cpu.derive, cpu.resolve)
+TILED = Family("tiled", tiled.READS, tiled.derive, tiled.resolve)
+HOPPER = Family("hopper", hopper.READS, hopper.derive, hopper.resolve)
 
 
 def _family(instruction: tuple[int, ...], target: Target) -> Family:
@@ -37,6 +39,5 @@ def family_for(instruction: tuple[int, ...], target: Target) -> Family:
 
 
 def resolve(solution: Solution, kind: ProblemType, target: Target) -> Candidate:
-    family = _family(solution.items("MatrixInstruction"), target)
     check_problem_type(kind)
-    return family.resolve(solution, kind, target)
+    return _family(solution.items("MatrixInstruction"), target).resolve(solution, kind, target)

@@ -1,44 +1,67 @@
 """A solution on the host: the macro tile and `DepthU` are the cache block."""
 
-from tuner.model.candidate import Candidate
+from itertools import product
+from typing import NamedTuple
+
+from tuner.model.candidate import Candidate, LaunchValues
 from tuner.model.integers import power_of_two_dividing
 from tuner.model.problem import ProblemType
 from tuner.model.solution import Solution
 from tuner.model.specs.cpu import CpuSpec
 from tuner.model.targets import Target
-from tuner.space.rules import enforce
-from tuner.space.tiling import LAUNCH_PARAMETERS, TILING_PARAMETERS, common_launch, tiling_of
+from tuner.space.stages import One, Stages
+from tuner.space.tiling import LAUNCH_PARAMETERS, TILING_PARAMETERS, launch_of, launch_parameters, named_tiling
 
 READS = frozenset((*TILING_PARAMETERS, *LAUNCH_PARAMETERS))
 _AUTOMATIC_DEPTH = 256
 _MOST_TILE_BYTES = 2 << 20
 
 
-def _micro_tile(tile_m: int, tile_n: int, lanes: int, registers: int) -> tuple[int, int]:
-    """The register block that divides the tile and does most multiply-adds for each load."""
-    blocks = (
-        (vectors, columns)
-        for vectors in range(1, 5)
-        for columns in range(1, 15)
-        if tile_m % (vectors * lanes) == 0 and tile_n % columns == 0 and vectors * (columns + 1) + 1 <= registers
-    )
-    vectors, columns = max(blocks, key=lambda block: block[0] * block[1] / (block[0] + block[1]))
-    return vectors * lanes, columns
+def _lanes(tile_m: int, kind: ProblemType, target: Target) -> int:
+    return power_of_two_dividing(tile_m, max(1, target.vector_bytes // kind.accumulator.bytes()))
 
 
-def tile_exceeds_stack(spec: CpuSpec, target: Target) -> str | None:
-    size = spec.type.accumulator.bytes(spec.tile_m * spec.tile_n)
+def _vector_counts(tile_m: int, lanes: int) -> tuple[int, ...]:
+    return tuple(vectors for vectors in range(1, 5) if tile_m % (vectors * lanes) == 0)
+
+
+def _column_counts(tile_n: int) -> tuple[int, ...]:
+    return tuple(columns for columns in range(1, 15) if tile_n % columns == 0)
+
+
+class _MicroTile(NamedTuple):
+    rows: int
+    columns: int
+
+
+def _micro_tile(vectors: tuple[int, ...], columns: tuple[int, ...], lanes: int, registers: int) -> _MicroTile:
+    """Of the register blocks that divide the tile, the one that does most multiply-adds for each load."""
+    blocks = ((m, n) for m, n in product(vectors, columns) if m * (n + 1) + 1 <= registers)
+    m, n = max(blocks, key=lambda block: block[0] * block[1] / (block[0] + block[1]))
+    return _MicroTile(m * lanes, n)
+
+
+def tile_exceeds_stack(tile_m: int, tile_n: int, kind: ProblemType) -> str | None:
+    size = kind.accumulator.bytes(tile_m * tile_n)
     return f"the tile's sums take {size} bytes, and {_MOST_TILE_BYTES} fit" if size > _MOST_TILE_BYTES else None
 
 
+def derive(each: Stages, kind: ProblemType, target: Target) -> tuple[CpuSpec, LaunchValues]:
+    tiling = named_tiling(each)
+    tile_m, tile_n = tiling.tile_m, tiling.tile_n
+    each.enforce(tile_exceeds_stack, tile_m, tile_n, kind)
+    depth = each(lambda asked: asked if asked > 0 else _AUTOMATIC_DEPTH, each["DepthU"])
+    lanes = each(_lanes, tile_m, kind, target)
+    vectors, columns = each(_vector_counts, tile_m, lanes), each(_column_counts, tile_n)
+    micro = each(_micro_tile, vectors, columns, lanes, target.registers)
+    block = {"tile_m": tile_m, "tile_n": tile_n, "depth": depth}
+    spec = each.record(CpuSpec, type=kind, **block, lanes=lanes, micro_m=micro.rows, micro_n=micro.columns)
+    return spec, launch_of(each)
+
+
 def resolve(solution: Solution, kind: ProblemType, target: Target) -> Candidate:
-    tiling = tiling_of(solution)
-    depth = solution.integer("DepthU") if solution.integer("DepthU") > 0 else _AUTOMATIC_DEPTH
-    lanes = power_of_two_dividing(tiling.tile_m, max(1, target.vector_bytes // kind.accumulator.bytes()))
-    micro_m, micro_n = _micro_tile(tiling.tile_m, tiling.tile_n, lanes, target.registers)
-    spec = CpuSpec(kind, tiling.tile_m, tiling.tile_n, depth, lanes, micro_m, micro_n)
-    enforce([tile_exceeds_stack], spec, target)
-    launch, resolved = common_launch(solution)
-    resolved |= {"DepthU": depth, "ThreadTile": (micro_m, micro_n)}
-    resolved["WorkGroup"] = (spec.tile_m // micro_m, spec.tile_n // micro_n, 1)
+    spec, launch = derive(One(solution), kind, target)
+    resolved = launch_parameters(launch)
+    resolved |= {"DepthU": spec.depth, "ThreadTile": (spec.micro_m, spec.micro_n)}
+    resolved["WorkGroup"] = (spec.tile_m // spec.micro_m, spec.tile_n // spec.micro_n, 1)
     return Candidate(spec, launch, solution, Solution(resolved))

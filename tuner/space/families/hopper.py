@@ -1,18 +1,29 @@
 """A solution as a `hopper` kernel."""
 
 from dataclasses import replace
+from operator import gt, itemgetter, not_
+from typing import Any, NamedTuple
 
-from tuner.model.candidate import Candidate
+from tuner.model.candidate import Candidate, LaunchValues
 from tuner.model.dtypes import DataType
 from tuner.model.integers import power_of_two_dividing
-from tuner.model.problem import Operand, ProblemType, Side
+from tuner.model.problem import SIDES, Operand, ProblemType, Side
 from tuner.model.solution import Solution
 from tuner.model.specs.hopper import SLAB, STEP_BYTES, HopperSpec, SharedTile
 from tuner.model.targets import Target
 from tuner.space.families.hopper_forms import instruction_types, is_k_major, packed_side, usual_depth
-from tuner.space.families.hopper_rules import SHAPE_RULES, consumer_registers, lds_overflow, lds_room, register_overflow
+from tuner.space.families.hopper_rules import (
+    SHAPE_RULES,
+    consumer_registers,
+    group_splits_k,
+    k_split_twice,
+    lds_overflow,
+    lds_room,
+    register_overflow,
+)
 from tuner.space.rules import Rejected, enforce
-from tuner.space.tiling import LAUNCH_PARAMETERS, common_launch
+from tuner.space.stages import One, Stages
+from tuner.space.tiling import LAUNCH_PARAMETERS, launch_of, launch_parameters
 
 _STREAMED = ("NonTemporalA", "NonTemporalB", "NonTemporalC", "NonTemporalD")
 _OWN = (
@@ -58,8 +69,7 @@ def _deferring(spec: HopperSpec) -> HopperSpec:
 
 def _narrowing(spec: HopperSpec, step: int) -> HopperSpec:
     """Where one instruction spans the tile. Y is then loaded a piece at a time, so that a tile may end after any."""
-    y_side = "a" if spec.swapped else "b"
-    y = spec.tile(y_side)
+    y = spec.a if spec.swapped else spec.b
     if not 0 < step < spec.width or y.rows != spec.width or spec.side:
         return spec
     if y.k_major and spec.pieces % y.sharers:
@@ -68,80 +78,140 @@ def _narrowing(spec: HopperSpec, step: int) -> HopperSpec:
     return replace(spec, width_step=step, a=y if spec.swapped else spec.a, b=spec.b if spec.swapped else y)
 
 
-def _with_buffers(spec: HopperSpec, stages: int, store_stages: int, target: Target) -> HopperSpec:
-    """What is automatic takes the room that is left: stages first, then store buffers."""
-    if spec.store_stages and spec.stored_type.bytes(spec.store_box[0]) < 16:
-        spec = replace(spec, store_stages=0)
-    buffers = min(store_stages if store_stages > 0 else min(2, spec.buffers_per_tile), _MOST_STORE_STAGES)
-    spec = replace(spec, stages=0, store_stages=spec.store_stages and buffers)
-    room = lds_room(spec, target) - spec.lds_bytes
-    stages = stages if stages > 0 else max(2, min(room // spec.stage_bytes, _MOST_STAGES))
-    if store_stages < 0 and spec.store_stages:
-        spare = max(0, room - stages * spec.stage_bytes) // (spec.consumers * spec.buffer_bytes)
-        spec = replace(spec, store_stages=min(buffers + spare, 3 * spec.buffers_per_tile, _MOST_STORE_STAGES))
-    return replace(spec, stages=stages)
-
-
-def _spec(solution: Solution, kind: ProblemType, target: Target) -> HopperSpec:
-    named = solution.items("MatrixInstruction")
+def _shaped(
+    named: tuple[int, ...], swapped: bool, cluster: tuple[int, int, int], ping_pong: bool, depth: int, kind: ProblemType
+) -> HopperSpec:
+    """The tiles, and the warpgroups that multiply them."""
     width, (slabs, slices, along_x, along_y) = named[1], named[5:] or (1, 1, 1, 1)
-    depth = solution.integer("DepthU") if solution.integer("DepthU") > 0 else usual_depth(kind)
-    swapped, (cluster_m, cluster_n, cluster_k) = solution.flag("SwapOperands"), solution.items("ClusterShape")
+    depth = depth if depth > 0 else usual_depth(kind)
     swapped = packed_side(kind) == "b" if packed_side(kind) else swapped
     x, y = (SLAB * slabs * along_x, SLAB), (width * slices * along_y, width)
     m, n = (y, x) if swapped else (x, y)
-    split, stream_k = solution.integer("GlobalSplitU") > 1, solution.flag("StreamK")
-    if split + stream_k + (cluster_k > 1) > 1:
-        raise Rejected("k_split_twice", "GlobalSplitU, StreamK and a cluster along K exclude each other")
-    if kind.grouped and (stream_k or cluster_k > 1):
-        raise Rejected("group_splits_k", "a grouped GEMM splits K only by GlobalSplitU")
-    direct = cluster_k > 1 or solution.integer("StoreStages") == 0
-    spec = HopperSpec(
+    return HopperSpec(
         kind,
         m[0],
         n[0],
         depth,
-        a=_shared_tile(kind, "a", *m, depth, cluster_n),
-        b=_shared_tile(kind, "b", *n, depth, cluster_m),
+        a=_shared_tile(kind, "a", *m, depth, cluster[1]),
+        b=_shared_tile(kind, "b", *n, depth, cluster[0]),
         width=width,
         slabs=slabs,
         slices=slices,
         team=(along_x, along_y),
-        stages=2,
-        store_stages=int(not direct),
-        partial_sums=split,
-        teams=2 if solution.flag("PingPong") else 1,
+        stages=0,
+        teams=2 if ping_pong else 1,
         swapped=swapped,
-        cluster=(cluster_m, cluster_n, cluster_k),
-        stream_k=stream_k,
-        blocks_per_unit=solution.integer("BlocksPerUnit"),
+        cluster=cluster,
         side=_side_tile(kind.b if swapped else kind.a, x[0], depth),
     )
+
+
+def _checked_shape(target: Target, *shape: Any) -> HopperSpec:
+    spec = _shaped(*shape)
     enforce(SHAPE_RULES, spec, target)
-    spec = _with_buffers(spec, solution.integer("Stages"), solution.integer("StoreStages"), target)
-    spec = _narrowing(spec, solution.integer("WidthStep"))
-    spec = _deferring(spec) if solution.flag("DeferStores") else spec
-    enforce((register_overflow, lds_overflow), spec, target)
     return spec
 
 
-def resolve(solution: Solution, kind: ProblemType, target: Target) -> Candidate:
-    spec = _spec(solution, kind, target)
-    launch, resolved = common_launch(solution)
-    streamed = {name: solution.integer(name) & 4 for name in _STREAMED}
-    if not spec.store_stages:
-        streamed |= {"NonTemporalC": 0, "NonTemporalD": 0}
-    stagger, step_bytes = solution.integer("StaggerU"), spec.dtype.bytes(spec.depth)
-    persistent = solution.integer("Persistent") if kind.grouped or solution.integer("Persistent") < 3 else 1
-    launch = replace(
-        launch,
-        stagger=stagger * (stagger > 1),
-        stagger_stride=max(1, solution.integer("StaggerUStride") // step_bytes) * (stagger > 1),
-        stream_k=min(solution.integer("StreamK"), 2),
-        persistent=1 if spec.stream_k else persistent * (spec.cluster[2] == 1),
-        early_prefetch=solution.integer("EarlyPrefetch"),
-        streaming=sum(bool(bits) << index for index, bits in enumerate(streamed.values())),
+def _fitted(
+    spec: HopperSpec, split: bool, stream_k: bool, direct: bool, blocks: int, step: int, defers: bool, target: Target
+) -> HopperSpec:
+    """With all that its depth leaves alone, and one store buffer or none."""
+    stores = int(not direct and spec.cluster[2] == 1)
+    spec = replace(spec, store_stages=stores, partial_sums=split, stream_k=stream_k, blocks_per_unit=blocks)
+    if stores and spec.stored_type.bytes(spec.store_box[0]) < 16:
+        spec = replace(spec, store_stages=0)
+    spec = _narrowing(spec, step)
+    spec = _deferring(spec) if defers else spec
+    enforce([register_overflow], spec, target)
+    return spec
+
+
+class _Room(NamedTuple):
+    """Of shared memory, in bytes."""
+
+    whole: int
+    fixed: int  # what a kernel takes with no stage and no store buffer
+    store_buffer: int  # one for every consumer
+    buffers_per_tile: int  # 0 where it stores from the registers
+
+
+def _room(spec: HopperSpec, target: Target) -> _Room:
+    buffer = spec.consumers * spec.buffer_bytes
+    fixed = spec.lds_bytes - spec.store_stages * buffer
+    return _Room(lds_room(spec, target), fixed, buffer, spec.store_stages and spec.buffers_per_tile)
+
+
+class _Buffers(NamedTuple):
+    stages: int
+    store_stages: int
+    lds_bytes: int
+
+
+def _buffers(room: _Room, stage_bytes: int, stages: int, store_stages: int) -> _Buffers:
+    """What is automatic takes the room that is left: stages first, then store buffers."""
+    per_tile = room.buffers_per_tile
+    stores = per_tile and min(store_stages if store_stages > 0 else min(2, per_tile), _MOST_STORE_STAGES)
+    left = room.whole - room.fixed - stores * room.store_buffer
+    stages = stages if stages > 0 else max(2, min(left // stage_bytes, _MOST_STAGES))
+    if store_stages < 0:
+        spare = max(0, left - stages * stage_bytes) // room.store_buffer
+        stores = min(stores + spare, 3 * per_tile, _MOST_STORE_STAGES)
+    return _Buffers(stages, stores, room.fixed + stages * stage_bytes + stores * room.store_buffer)
+
+
+def _joined(fitted: HopperSpec, deep: HopperSpec, stages: int, store_stages: int) -> HopperSpec:
+    a, b = (replace(deep.tile(side), longest_box=fitted.tile(side).longest_box) for side in SIDES)
+    return replace(fitted, depth=deep.depth, a=a, b=b, side=deep.side, stages=stages, store_stages=store_stages)
+
+
+def _streaming(stores_by_tma: int, *policies: int) -> int:
+    """A bit for each of `_STREAMED`."""
+    return sum(bool(bits & 4) << index for index, bits in enumerate(policies if stores_by_tma else policies[:2]))
+
+
+def _stagger_stride(asked: int, stagger: int, dtype: DataType, depth: int) -> int:
+    return max(1, asked // dtype.bytes(depth)) if stagger else 0
+
+
+def _persistent(asked: int, stream_k: int, cluster_k: int, kind: ProblemType) -> int:
+    return 1 if stream_k else (asked if kind.grouped or asked < 3 else 1) * (cluster_k == 1)
+
+
+def derive(each: Stages, kind: ProblemType, target: Target) -> tuple[HopperSpec, LaunchValues]:
+    each(instruction_types, kind)
+    split, stream_k = each(gt, each["GlobalSplitU"], 1), each.flag("StreamK")
+    cluster_k = each(itemgetter(2), each["ClusterShape"])
+    each.enforce(k_split_twice, split, stream_k, cluster_k)
+    each.enforce(group_splits_k, kind, stream_k, cluster_k)
+
+    # What follows from the shape is worked out at one depth, so that a grid's depths do not multiply it.
+    shape = (each["MatrixInstruction"], each.flag("SwapOperands"), each["ClusterShape"], each.flag("PingPong"))
+    deep = each(_checked_shape, target, *shape, each["DepthU"], kind)
+    fitted = each(
+        _fitted, each(_shaped, *shape, -1, kind), split, stream_k, each(not_, each["StoreStages"]),
+        each["BlocksPerUnit"], each["WidthStep"], each.flag("DeferStores"), target,
+    )  # fmt: skip
+    room = each(_room, fitted, target)
+    buffers = each(_buffers, room, deep.stage_bytes, each["Stages"], each["StoreStages"])
+    each.enforce(lds_overflow, buffers.lds_bytes, room.whole)
+    spec = each.record(_joined, fitted=fitted, deep=deep, stages=buffers.stages, store_stages=buffers.store_stages)
+
+    stagger = each(lambda asked: asked * (asked > 1), each["StaggerU"])
+    return spec, launch_of(
+        each,
+        stagger=stagger,
+        stagger_stride=each(_stagger_stride, each["StaggerUStride"], stagger, deep.dtype, deep.depth),
+        stream_k=each(min, each.integer("StreamK"), 2),
+        persistent=each(_persistent, each["Persistent"], stream_k, cluster_k, kind),
+        early_prefetch=each.integer("EarlyPrefetch"),
+        streaming=each(_streaming, fitted.store_stages, *(each[name] for name in _STREAMED)),
     )
+
+
+def resolve(solution: Solution, kind: ProblemType, target: Target) -> Candidate:
+    spec, launch = derive(One(solution), kind, target)
+    resolved, step_bytes = launch_parameters(launch), spec.dtype.bytes(spec.depth)
+    streamed = {name: 4 * (launch.streaming >> index & 1) for index, name in enumerate(_STREAMED)}
     k = STEP_BYTES // spec.dtype.bytes() * (1 + (spec.x_form == "sparse"))
     resolved |= streamed | {
         "MatrixInstruction": (SLAB, spec.width, k, 1, 1, spec.slabs, spec.slices, *spec.team),

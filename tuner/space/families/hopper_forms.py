@@ -3,7 +3,7 @@
 from functools import cache
 
 from tuner.model.dtypes import DataType
-from tuner.model.problem import SIDES, Operand, ProblemType, Side
+from tuner.model.problem import SIDES, ProblemType, Side
 from tuner.space.rules import Rejected
 
 T = DataType

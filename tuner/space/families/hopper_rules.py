@@ -1,10 +1,20 @@
 """The rules that drop a `hopper` kernel."""
 
+from tuner.model.problem import ProblemType
 from tuner.model.specs.hopper import STEP_BYTES, HopperSpec
 from tuner.model.targets import Target
 from tuner.space.families.hopper_forms import usual_depth
 
 _RESERVED_BYTES = 1024  # of a multiprocessor's shared memory, by the driver, for each block
+
+
+def k_split_twice(split: bool, stream_k: bool, cluster_k: int) -> str | None:
+    twice = split + stream_k + (cluster_k > 1) > 1
+    return "GlobalSplitU, StreamK and a cluster along K exclude each other" if twice else None
+
+
+def group_splits_k(kind: ProblemType, stream_k: bool, cluster_k: int) -> str | None:
+    return "a grouped GEMM splits K only by GlobalSplitU" if kind.grouped and (stream_k or cluster_k > 1) else None
 
 
 def width_not_an_instruction(spec: HopperSpec, target: Target) -> str | None:
@@ -60,9 +70,8 @@ def lds_room(spec: HopperSpec, target: Target) -> int:
     return (target.lds_bytes + _RESERVED_BYTES) // spec.blocks_per_unit - _RESERVED_BYTES
 
 
-def lds_overflow(spec: HopperSpec, target: Target) -> str | None:
-    room = lds_room(spec, target)
-    return f"needs {spec.lds_bytes} bytes of shared memory, and a block has {room}" if spec.lds_bytes > room else None
+def lds_overflow(needed: int, room: int) -> str | None:
+    return f"needs {needed} bytes of shared memory, and a block has {room}" if needed > room else None
 
 
 SHAPE_RULES = (

@@ -1,11 +1,14 @@
 """How a `tiled` kernel's sums reach the epilogue: straight from registers, or by way of LDS."""
 
-from dataclasses import replace
+from operator import floordiv, le, mul
+from typing import NamedTuple
 
-from tuner.model.instructions import Holding
+from tuner.model.instructions import Holding, Instruction
 from tuner.model.integers import power_of_two_dividing
-from tuner.model.solution import Solution
-from tuner.model.specs.tiled import Output, TiledSpec
+from tuner.model.problem import ProblemType
+from tuner.model.specs.tiled import Output, remap_bytes
+from tuner.space.families.tiled_shape import Shape
+from tuner.space.stages import Stages
 
 # Registers of sums in one call of the epilogue. More would spill beside a large tile's other sums.
 _PATCH = 16
@@ -17,30 +20,65 @@ def _patch_extent(tiles: int, interleave: int, holding: Holding, most: int) -> i
     return max(n for n in range(1, most + 1) if total % n == 0 and (n % band == 0 or band % n == 0))
 
 
-def _from_registers(spec: TiledSpec, limit: int) -> Output:
-    layout, (tiles_m, tiles_n) = spec.sums_layout, spec.wave_tile
-    width = min(limit, layout.rows.run * spec.a.interleave)
-    room = _PATCH * 32 // spec.type.accumulator.bits
-    rows = _patch_extent(tiles_m, spec.a.interleave, layout.rows, max(width, room // 4))
-    columns = _patch_extent(tiles_n, spec.b.interleave, layout.columns, max(1, room // rows))
-    return Output(width, (rows, columns))
+def _widest(vector_store: int, kind: ProblemType) -> int:
+    return 1 if vector_store == 0 else min(8, max(1, 128 // kind.dest.bits))
 
 
-def _through_lds(spec: TiledSpec, limit: int) -> Output:
-    """In as few rounds as fit the main loop's own LDS."""
-    width, tiles_n = power_of_two_dividing(spec.tile_m, limit), spec.wave_tile[1]
-    one_tile = replace(spec, output=Output(remap_tiles=1)).remap_bytes
-    tiles = max(n for n in range(1, tiles_n + 1) if tiles_n % n == 0 and (n == 1 or n * one_tile <= spec.lds_bytes))
-    each = spec.tile_m // width * tiles * spec.b.waves * spec.shape[1] // spec.threads
-    room = max(1, _PATCH * 32 // spec.type.accumulator.bits // width)
-    return Output(width, (width, power_of_two_dividing(each | spec.shape[1], room) if each else 1), tiles)
+class _Reach(NamedTuple):
+    """A lane's sums along one axis."""
+
+    tiles: int
+    interleave: int
 
 
-def output_of(spec: TiledSpec, solution: Solution, lds_limit: int) -> Output:
-    widest = 1 if solution.integer("VectorStore") == 0 else min(8, max(1, 128 // spec.type.dest.bits))
-    remap, asked = solution.integer("StoreRemapVectorWidth"), solution.integer("StoreVectorWidth")
-    if remap or spec.waves_k > 1:
-        output = _through_lds(spec, min(widest, remap) if remap > 0 else widest)
-        if spec.waves_k > 1 or replace(spec, output=output).remap_bytes <= lds_limit:
-            return output
-    return _from_registers(spec, power_of_two_dividing(asked, widest) if asked > 0 else widest)
+def _from_registers(
+    instruction: Instruction, swapped: bool, m: _Reach, n: _Reach, asked: int, widest: int, kind: ProblemType
+) -> Output:
+    layout, limit = instruction.sums_layout(swapped), power_of_two_dividing(asked, widest) if asked > 0 else widest
+    width = min(limit, layout.rows.run * m.interleave)
+    room = _PATCH * 32 // kind.accumulator.bits
+    rows = _patch_extent(*m, layout.rows, max(width, room // 4))
+    return Output(width, (rows, _patch_extent(*n, layout.columns, max(1, room // rows))))
+
+
+def _remapped_tiles(asked: int, waves_k: int, tiles_n: int, fitting: int, allowed: bool) -> int:
+    """Columns of instructions in a round through LDS: as many as fit the main loop's own. 0 for no such round."""
+    if waves_k == 1 and not (asked and allowed):
+        return 0
+    return max(n for n in range(1, tiles_n + 1) if tiles_n % n == 0 and n <= max(1, fitting))
+
+
+def _through_lds(
+    columns: int, tile_m: int, instruction_n: int, threads: int, asked: int, widest: int, kind: ProblemType
+) -> Output | None:
+    """`columns` pass in a round."""
+    if not columns:
+        return None
+    width = power_of_two_dividing(tile_m, min(widest, asked) if asked > 0 else widest)
+    each, room = tile_m // width * columns // threads, max(1, _PATCH * 32 // kind.accumulator.bits // width)
+    return Output(width, (width, power_of_two_dividing(each | instruction_n, room) if each else 1))
+
+
+class Stores(NamedTuple):
+    width: int
+    patch: tuple[int, int]
+    remap_tiles: int
+    lds_bytes: int
+
+
+def stores_of(
+    each: Stages, shape: Shape, interleaves: tuple[int, int], loop_bytes: int, lds_limit: int, kind: ProblemType
+) -> Stores:
+    """`loop_bytes` is the main loop's LDS."""
+    widest, remap = each(_widest, each["VectorStore"], kind), each["StoreRemapVectorWidth"]
+    tile_m, tiles_n, instruction_n = shape.a.rows, shape.b.wave_tiles, shape.b.instruction_rows
+    m, n = each(_Reach, shape.a.wave_tiles, interleaves[0]), each(_Reach, tiles_n, interleaves[1])
+    plain = each(_from_registers, shape.instruction, shape.swapped, m, n, each["StoreVectorWidth"], widest, kind)
+
+    columns = each(mul, shape.b.waves, instruction_n)  # of one instruction in each wave
+    one_tile = each(remap_bytes, kind, tile_m, columns, shape.waves_k)
+    fitting, allowed = each(floordiv, loop_bytes, one_tile), each(le, one_tile, lds_limit)
+    tiles = each(_remapped_tiles, remap, shape.waves_k, tiles_n, each(min, fitting, tiles_n), allowed)
+    remapped = each(_through_lds, each(mul, tiles, columns), tile_m, instruction_n, shape.threads, remap, widest, kind)
+    chosen = each(lambda first, second: first or second, remapped, plain)
+    return Stores(chosen.width, chosen.patch, tiles, each(mul, tiles, one_tile))

@@ -1,31 +1,24 @@
 """The way that one operand of a `tiled` kernel takes: its path, where it is converted, and its order in LDS."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 from tuner.model.dtypes import DataType
 from tuner.model.instructions import LaneLayout
 from tuner.model.integers import floor_power_of_two, power_of_two_dividing
-from tuner.model.problem import Operand, Side
+from tuner.model.problem import Operand
 from tuner.model.specs.streams import unit_of
 from tuner.model.targets import Target
-from tuner.space.families.tiled_shape import Shape
+from tuner.space.families.tiled_shape import Span
 
 _MOST_COUNT = 32  # elements of one row that a lane reads in a step
 
 
 class Wishes(NamedTuple):
-    """One operand's parameters, as the config gives them."""
+    """The parameters that choose one operand's route."""
 
-    load_width: int
-    interleave: int
-    read_width: int
-    pad: int
-    pad_block: int
-    by_wave: int
     to_vgpr: bool
-    non_temporal: int
     direct: bool
     lds_order: int  # TransposeLDS
     convert_late: bool
@@ -49,30 +42,29 @@ def runs_along_k(operand: Operand) -> bool:
 class Route:
     """The choices for one operand that do not depend on the other."""
 
-    side: Side
-    operand: Operand
+    span: Span
     wishes: Wishes
-    shape: Shape
-    target: Target
+    operand: Operand = field(hash=False)
+    target: Target = field(hash=False)
 
     @cached_property
     def fed(self) -> DataType:
-        return self.shape.fed_type(self.side)
+        return self.span.instruction.a_type if self.span.first else self.span.instruction.b_type
 
     @cached_property
     def layout(self) -> LaneLayout:
-        return self.shape.instruction.a if self.shape.is_first(self.side) else self.shape.instruction.b
+        return self.span.instruction.a if self.span.first else self.span.instruction.b
 
     @cached_property
     def most_unroll(self) -> int:
-        instruction = self.shape.instruction
+        instruction = self.span.instruction
         limit = 1 if instruction.side else floor_power_of_two(_MOST_COUNT // self.layout.columns.count)
-        return power_of_two_dividing(self.shape.depth // instruction.k // self.shape.waves[2], limit)
+        return power_of_two_dividing(self.span.depth // instruction.k // self.span.waves_k, limit)
 
     @cached_property
     def decoded(self) -> bool:
         """Whether no fast path takes it, so that it is staged one finished value at a time."""
-        operand, instruction = self.operand, self.shape.instruction
+        operand, instruction = self.operand, self.span.instruction
         if operand.sparse:
             return not instruction.sparse
         if not stays_packed(self.operand) or instruction.style == "scaled":
@@ -82,7 +74,7 @@ class Route:
             instruction.style == "fma"
             or instruction.sparse
             or too_shallow
-            or self.shape.depth % (operand.scale_block or 1) > 0
+            or self.span.depth % (operand.scale_block or 1) > 0
         )
 
     @cached_property
@@ -120,7 +112,7 @@ class Route:
             return runs_along_k(self.operand)
         # Outer products read along the rows. Elements that share a register are dear to transpose, so a block does it
         # once for all its waves, unless ldmatrix does it for nothing.
-        instruction = self.shape.instruction
+        instruction = self.span.instruction
         dear = max(instruction.a_type.bits, instruction.b_type.bits) <= (8 if self.target.dialect == "cuda" else 16)
         automatic = 0 if instruction.k == 1 else 2 if dear else 1
         return lds_order(automatic if self.wishes.lds_order < 0 else self.wishes.lds_order, runs_along_k(self.operand))

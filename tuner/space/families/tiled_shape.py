@@ -1,15 +1,18 @@
 """The instruction, the wave grid and the depth of a `tiled` kernel: the config's, adapted to the target."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from operator import floordiv, not_
+from typing import NamedTuple
 
 from tuner.model.dtypes import DataType
 from tuner.model.instructions import SCALED_BLOCK, Instruction, multiply_add, usable_instructions
 from tuner.model.integers import floor_power_of_two, power_of_two_dividing, round_up
-from tuner.model.problem import Operand, ProblemType, Side
+from tuner.model.problem import Operand, ProblemType
 from tuner.model.targets import Target
-from tuner.space.rules import Rejected
+from tuner.space.stages import Stages
 from tuner.space.tiling import Tiling
 
 MOST_THREADS = 1024
@@ -18,37 +21,48 @@ _AUTOMATIC_LDS = 64 << 10  # what an automatic DepthU may take, so that a larger
 
 
 @dataclass(frozen=True)
-class Shape:
-    instruction: Instruction
+class Frame:
+    """All of the shape that its depth leaves alone."""
+
+    instruction: Instruction = field(hash=False)
     swapped: bool
+    named: bool  # the instruction is the config's own
     tile_m: int
     tile_n: int
+    waves_m: int
+    waves_n: int
+    most_waves_k: int
+
+
+@dataclass(frozen=True)
+class Span:
+    """The shape, as one operand sees it."""
+
+    instruction: Instruction = field(hash=False)
+    first: bool  # it is the instruction's first operand
+    rows: int
+    waves: int  # along its rows
     depth: int
-    waves: tuple[int, int, int]  # along M, N and K
-    wave: int
+    waves_k: int
+    threads: int
 
     @property
-    def threads(self) -> int:
-        return self.wave * self.waves[0] * self.waves[1] * self.waves[2]
+    def instruction_rows(self) -> int:
+        return self.instruction.m if self.first else self.instruction.n
 
-    def is_first(self, side: Side) -> bool:
-        """Whether this is the instruction's first operand."""
-        return (side == "a") != self.swapped
+    @property
+    def wave_tiles(self) -> int:
+        return self.rows // self.waves // self.instruction_rows
 
-    def fed_type(self, side: Side) -> DataType:
-        return self.instruction.a_type if self.is_first(side) else self.instruction.b_type
 
-    def rows(self, side: Side) -> int:
-        return self.tile_m if side == "a" else self.tile_n
-
-    def instruction_rows(self, side: Side) -> int:
-        return self.instruction.m if self.is_first(side) else self.instruction.n
-
-    def waves_along(self, side: Side) -> int:
-        return self.waves[side == "b"]
-
-    def wave_tiles(self, side: Side) -> int:
-        return self.rows(side) // self.waves_along(side) // self.instruction_rows(side)
+class Shape(NamedTuple):
+    instruction: Instruction
+    swapped: bool
+    depth: int
+    waves_k: int
+    threads: int
+    a: Span
+    b: Span
 
 
 def _takes(instruction: Instruction, dtype: DataType, operand: Operand) -> bool:
@@ -80,28 +94,24 @@ def fitting_instructions(kind: ProblemType, target: Target) -> list[tuple[Instru
     return [(row, swapped) for row, swapped in found if slowness(row) == best]
 
 
+def _tiling_instructions(tiling: Tiling, kind: ProblemType, target: Target) -> tuple[int, ...]:
+    """The places of the fitting instructions that tile the macro tile."""
+    sizes = (row.shape(swapped) for row, swapped in fitting_instructions(kind, target)) if tiling.shape else ()
+    return tuple(place for place, (m, n) in enumerate(sizes) if tiling.tile_m % m == 0 and tiling.tile_n % n == 0)
+
+
 def _matrix_instruction(
-    tiling: Tiling, swap: bool, depth: int, kind: ProblemType, target: Target
-) -> tuple[Instruction, bool] | None:
-    """The named one, else the nearest that tiles the macro tile."""
+    places: tuple[int, ...], named: tuple[int, ...], swap: bool, depth: int, kind: ProblemType, target: Target
+) -> int | None:
+    """The place of the named one, else of the nearest."""
+    fitting = fitting_instructions(kind, target)
 
-    def merit(choice: tuple[Instruction, bool]) -> tuple[bool, ...]:
-        row, swapped = choice
-        same_size = row.shape(swapped) == tiling.shape[:2]
-        return (
-            same_size and row.k == tiling.shape[2],
-            depth % row.k == 0,
-            same_size,
-            swapped == swap,
-            row.k == tiling.shape[2],
-        )
+    def merit(place: int) -> tuple[bool, ...]:
+        row, swapped = fitting[place]
+        same_size, same_k = row.shape(swapped) == named[:2], row.k == named[2]
+        return same_size and same_k, depth % row.k == 0, same_size, swapped == swap, same_k
 
-    tiling_ones = [
-        (row, swapped)
-        for row, swapped in fitting_instructions(kind, target)
-        if tiling.tile_m % row.shape(swapped)[0] == 0 and tiling.tile_n % row.shape(swapped)[1] == 0
-    ]
-    return max(tiling_ones, key=merit, default=None)
+    return max(places, key=merit, default=None)
 
 
 def plain_instruction(kind: ProblemType, rows: int, target: Target) -> Instruction:
@@ -144,22 +154,11 @@ def _wave_grid(asked: tuple[int, int], across: tuple[int, int], words: int, targ
     return waves_m, waves_n
 
 
-def _automatic_depth(instruction: Instruction, rows: int, least: int) -> int:
-    """Lines of 128 bytes, or of 16 elements for plain multiply-add, where two buffers of them fit."""
-    bits = max(instruction.a_type.bits, instruction.b_type.bits)
-    depth = 16 * instruction.k if instruction.style == "fma" else floor_power_of_two(1024 // bits)
-    while depth > least and 2 * rows * depth * bits // 8 > _AUTOMATIC_LDS:
-        depth //= 2
-    return max(depth, least)
-
-
-@lru_cache(maxsize=4096)
-def shape_of(
-    tiling: Tiling, swap: bool, asked_depth: int, local_splits: int, kind: ProblemType, target: Target
-) -> Shape:
-    depth = max(0, asked_depth) * kind.a.k_pack
-    matrix = _matrix_instruction(tiling, swap, depth, kind, target) if tiling.shape else None
-    instruction, swapped = matrix or (_multiply_add(tiling, kind, target), False)
+def _frame(tiling: Tiling, place: int | None, local_splits: int, kind: ProblemType, target: Target) -> Frame:
+    if place is None:
+        instruction, swapped = _multiply_add(tiling, kind, target), False
+    else:
+        instruction, swapped = fitting_instructions(kind, target)[place]
     size_m, size_n = instruction.shape(swapped)
     tile_m, tile_n = round_up(tiling.tile_m, size_m), round_up(tiling.tile_n, size_n)
     words = tile_m * tile_n * kind.accumulator.bits // 32
@@ -170,26 +169,60 @@ def shape_of(
     waves_k = floor_power_of_two(min(local_splits, MOST_THREADS // threads))
     while waves_k > 1 and words // threads > lane_registers(threads * waves_k, target) // 2:
         waves_k //= 2
-    if not depth:
-        depth = _automatic_depth(instruction, tile_m + tile_n, instruction.k * waves_k)
-    elif depth % instruction.k and (size_m, size_n, instruction.k) == tiling.shape[:3]:
-        reason = f"DepthU {asked_depth} is not a multiple of the instruction's K of {instruction.k}"
-        raise Rejected("depth_below_instruction", reason)
-    depth = round_up(depth, instruction.k)
-    waves_k = power_of_two_dividing(depth // instruction.k, waves_k)
-    return Shape(instruction, swapped, tile_m, tile_n, depth, (waves_m, waves_n, waves_k), target.wave)
+    named = (size_m, size_n, instruction.k) == tiling.shape[:3]
+    return Frame(instruction, swapped, named, tile_m, tile_n, waves_m, waves_n, waves_k)
 
 
-def lighter_tilings(tiling: Tiling, shape: Shape) -> Iterator[Tiling]:
-    """What to try where `shape` is short of registers: more waves, then parts of a tile meant for other hardware."""
-    if not tiling.shape:
-        return
-    waves_m, waves_n, _ = shape.waves
-    tiling = replace(tiling, waves_m=waves_m, waves_n=waves_n)
-    foreign = (*shape.instruction.shape(shape.swapped), shape.instruction.k) != tiling.shape[:3]
-    for _ in range(4 if foreign else 1):
-        yield from (tiling, replace(tiling, waves_n=2 * tiling.waves_n), replace(tiling, waves_m=2 * tiling.waves_m))
+def _frame_of(each: Stages, tiling: Tiling, kind: ProblemType, target: Target) -> Frame:
+    places = each(_tiling_instructions, tiling, kind, target)
+    depth = each(lambda asked: max(0, asked) * kind.a.k_pack, each["DepthU"])
+    place = each(_matrix_instruction, places, tiling.shape, each.flag("SourceSwap"), depth, kind, target)
+    return each(_frame, tiling, place, each(lambda group: (*group, 1, 1, 1)[2], each["WorkGroup"]), kind, target)
+
+
+def _automatic_depth(frame: Frame) -> int:
+    """Lines of 128 bytes, or of 16 elements for plain multiply-add, where two buffers of them fit."""
+    instruction, least = frame.instruction, frame.instruction.k * frame.most_waves_k
+    bits = max(instruction.a_type.bits, instruction.b_type.bits)
+    depth = 16 * instruction.k if instruction.style == "fma" else floor_power_of_two(1024 // bits)
+    while depth > least and 2 * (frame.tile_m + frame.tile_n) * depth * bits // 8 > _AUTOMATIC_LDS:
+        depth //= 2
+    return max(depth, least)
+
+
+def depth_below_instruction(asked: int, k: int, named: bool, kind: ProblemType) -> str | None:
+    broken = named and asked > 0 and asked * kind.a.k_pack % k
+    return f"DepthU {asked} is not a multiple of the instruction's K of {k}" if broken else None
+
+
+def _depth(asked: int, automatic: int, k: int, kind: ProblemType) -> int:
+    return round_up(asked * kind.a.k_pack if asked > 0 else automatic, k)
+
+
+def shape_of(each: Stages, tiling: Tiling, kind: ProblemType, target: Target) -> Shape:
+    frame, asked = _frame_of(each, tiling, kind, target), each["DepthU"]
+    instruction, swapped, waves_m, waves_n = frame.instruction, frame.swapped, frame.waves_m, frame.waves_n
+    each.enforce(depth_below_instruction, asked, instruction.k, frame.named, kind)
+    depth = each(_depth, asked, each(_automatic_depth, frame), instruction.k, kind)
+    waves_k = each(power_of_two_dividing, each(floordiv, depth, instruction.k), frame.most_waves_k)
+    threads = each(lambda *waves: target.wave * math.prod(waves), waves_m, waves_n, waves_k)
+    a = each(Span, instruction, each(not_, swapped), frame.tile_m, waves_m, depth, waves_k, threads)
+    b = each(Span, instruction, swapped, frame.tile_n, waves_n, depth, waves_k, threads)
+    return Shape(instruction, swapped, depth, waves_k, threads, a, b)
+
+
+def _lighter(tiling: Tiling, frame: Frame) -> tuple[Tiling, ...]:
+    found: list[Tiling] = []
+    tiling = replace(tiling, waves_m=frame.waves_m, waves_n=frame.waves_n)
+    for _ in range(0 if not tiling.shape else 1 if frame.named else 4):
+        found += (tiling, replace(tiling, waves_n=2 * tiling.waves_n), replace(tiling, waves_m=2 * tiling.waves_m))
         if tiling.tile_m > tiling.tile_n:
             tiling = replace(tiling, tile_m=round_up(tiling.tile_m // 2, 16), waves_m=max(1, tiling.waves_m // 2))
         else:
             tiling = replace(tiling, tile_n=round_up(tiling.tile_n // 2, 16), waves_n=max(1, tiling.waves_n // 2))
+    return tuple(found)
+
+
+def lighter_tilings(each: Stages, tiling: Tiling, kind: ProblemType, target: Target) -> tuple[Tiling, ...]:
+    """What to try where a tiling is short of registers: more waves, then parts of a tile meant for other hardware."""
+    return each(_lighter, tiling, _frame_of(each, tiling, kind, target))

@@ -7,14 +7,15 @@ from typing import Literal
 from tuner.model.dtypes import DataType
 from tuner.model.instructions import LaneLayout, Term
 from tuner.model.integers import ceil_div, floor_power_of_two, is_power_of_two, power_of_two_dividing, round_up
-from tuner.model.problem import SIDES, ProblemType
+from tuner.model.problem import Operand
 from tuner.model.specs.streams import BANK_BYTES, Fragment, Path, Spread, Stream, unit_of
 from tuner.model.specs.tiled import Feed
 from tuner.model.targets import Target
 from tuner.space.families.tiled_routes import Route, Wishes, runs_along_k
-from tuner.space.families.tiled_shape import Shape
+from tuner.space.families.tiled_shape import Span
 
 _MOST_LOADS = 32  # of one tensor by one thread; each takes two registers, so narrower loads are widened
+_REMEMBERED = 1 << 12
 
 
 def _natural(layout: LaneLayout) -> Fragment:
@@ -41,17 +42,6 @@ def _scales_of(values: Fragment, block: int) -> Fragment:
     return Fragment(values.lines, count, count, 0, count, values.lane_row, lane_k)
 
 
-def _unroll(routes: list[Route]) -> int:
-    """Enough instructions in a step for the asked read width, or for reads of 16 bytes."""
-    count = 1
-    for route in routes:
-        if route.k_fastest:
-            asked = route.wishes.read_width
-            count = max(count, asked if asked > 0 else ceil_div(128, route.staged.bits), unit_of(route.staged))
-    each = routes[0].layout.columns.count
-    return min(floor_power_of_two(count // each), *(route.most_unroll for route in routes))
-
-
 def _swizzle(stream: Stream, granule: int, stride: int) -> Spread:
     """For accesses that take `granule` adjacent bytes at once from each of several lines, `stride` bytes apart."""
     if granule >= BANK_BYTES or stride <= granule:
@@ -66,7 +56,7 @@ def _swizzle(stream: Stream, granule: int, stride: int) -> Spread:
 
 def _automatic_spread(stream: Stream, route: Route, interleave: int) -> Spread:
     fragment, line = stream.fragment, stream.line_bytes
-    in_quads = route.target.dialect == "cuda" and route.shape.instruction.style != "fma" and not fragment.by_matrix
+    in_quads = route.target.dialect == "cuda" and route.span.instruction.style != "fma" and not fragment.by_matrix
     if stream.k_fastest:
         run = stream.staged.bytes(fragment.run)
         return _swizzle(
@@ -77,28 +67,26 @@ def _automatic_spread(stream: Stream, route: Route, interleave: int) -> Spread:
     if not fragment.lane_k:  # all lanes read one line, so only transposing writes can conflict
         granule = max(16, BANK_BYTES // floor_power_of_two(stream.per_line))
         return _swizzle(stream, granule, line * stream.width) if stream.transposes else Spread()
-    across_lanes = stream.staged.bytes(route.shape.instruction_rows(route.side) * interleave)
+    across_lanes = stream.staged.bytes(route.span.instruction_rows * interleave)
     return _swizzle(stream, 32 if in_quads else max(16, across_lanes), line * fragment.lane_k[0].weight)
 
 
-def _spread(stream: Stream, route: Route, interleave: int) -> Spread:
+def spread_of(stream: Stream, route: Route, interleave: int, pad: int = -1, block: int = -1) -> Spread:
     """The config's padding, rounded to what its accesses need. Without one, a swizzle, or else a padding of ours."""
     if stream.path == "vgpr":
         return Spread()
-    wishes, in_lane_order = route.wishes, stream.path == "direct" and route.target.dialect == "hip"
-    asked = wishes.pad if stream.tensor in ("values", "decoded") else -1
-    if asked <= 0 or in_lane_order:
+    in_lane_order = stream.path == "direct" and route.target.dialect == "hip"
+    if pad <= 0 or in_lane_order:
         automatic = _automatic_spread(stream, route, interleave)
-        return Spread() if automatic.pad and (in_lane_order or asked == 0) else automatic
+        return Spread() if automatic.pad and (in_lane_order or pad == 0) else automatic
     whole = 16 if stream.fragment.by_matrix or stream.path == "direct" else max(4, stream.staged.bytes())
-    pad = round_up(stream.staged.bytes(wishes.pad), 12 if stream.staged.bits == 6 else whole)
-    in_blocks = wishes.pad_block > 0 and wishes.pad_block != stream.line_bytes and is_power_of_two(stream.line_bytes)
-    return Spread(pad, wishes.pad_block if in_blocks else 0)
+    in_blocks = block > 0 and block != stream.line_bytes and is_power_of_two(stream.line_bytes)
+    return Spread(round_up(stream.staged.bytes(pad), 12 if stream.staged.bits == 6 else whole), block * in_blocks)
 
 
 def _with_loads(stream: Stream, route: Route, asked: int, longest: int) -> Stream:
     """Its path and load width. No vector is longer than `longest`, the run that the tensor's layout keeps together."""
-    threads, target, stored = route.shape.threads, route.target, stream.stored
+    threads, target, stored = route.span.threads, route.target, stream.stored
     along, lines = (stream.depth, stream.rows) if stream.k_contiguous else (stream.rows, stream.depth)
     unit, elements = unit_of(stored), stream.rows * stream.depth
     widest = power_of_two_dividing(along, min(longest, floor_power_of_two(128 // stored.bits)))
@@ -122,41 +110,34 @@ def _with_loads(stream: Stream, route: Route, asked: int, longest: int) -> Strea
     return replace(stream, path="registers", width=width, gang=gang)
 
 
-def _values(route: Route, fragment: Fragment, interleave: int) -> Stream:
-    operand, shape, wishes = route.operand, route.shape, route.wishes
-    rows, along_k = shape.rows(route.side), runs_along_k(operand)
+def _values(route: Route, fragment: Fragment, interleave: int, load_width: int) -> Stream:
+    operand, span = route.operand, route.span
+    rows, along_k = span.rows, runs_along_k(operand)
     if route.decoded:
         return Stream(
-            "decoded", route.fed, route.fed, rows, shape.depth, along_k, route.k_fastest, "elements", 1, fragment
+            "decoded", route.fed, route.fed, rows, span.depth, along_k, route.k_fastest, "elements", 1, fragment
         )
     path: Path = "vgpr" if route.to_vgpr else "direct" if route.direct else "registers"
     stream = Stream(
-        "values", operand.element, route.staged, rows, shape.depth >> operand.sparse, along_k, route.k_fastest, path, 1,
+        "values", operand.element, route.staged, rows, span.depth >> operand.sparse, along_k, route.k_fastest, path, 1,
         fragment, "fragment" if route.converts_late else "stage" if route.changes else "",
     )  # fmt: skip
     if route.to_vgpr:
         stream = replace(stream, width=stream.piece if along_k else interleave)
     else:
         longest = operand.k_pack if operand.k_pack > 1 and not operand.k_contiguous else BANK_BYTES
-        stream = _with_loads(stream, route, wishes.load_width, longest)
+        stream = _with_loads(stream, route, load_width, longest)
     if operand.swizzled and stream.depth % operand.swizzle_run and not is_power_of_two(stream.depth):
         return replace(stream, path="elements", width=1, gang=1)
-    even = (
-        stream.gangs % shape.threads == 0
-        and is_power_of_two(stream.gangs)
-        and stream.gangs > shape.threads > shape.wave
-    )
-    hinted = stream.path in ("registers", "vgpr") or (stream.path == "direct" and route.target.dialect == "hip")
-    by_wave = wishes.by_wave == 1 and even and stream.path == "registers"
-    return replace(stream, by_wave=by_wave, non_temporal=hinted and wishes.non_temporal >= 4)
+    return stream
 
 
 def _extra(route: Route, values: Stream) -> Stream | None:
-    operand, side_bytes = route.operand, route.shape.instruction.side
+    operand, side_bytes = route.operand, route.span.instruction.side
     if route.decoded or not (operand.sparse or operand.scale_block):
         return None
     fragment = _natural(side_bytes) if side_bytes else _scales_of(values.fragment, operand.scale_block)
-    depth, along_k = route.shape.depth // (operand.scale_block or 8), operand.sparse or operand.k_contiguous
+    depth, along_k = route.span.depth // (operand.scale_block or 8), operand.sparse or operand.k_contiguous
     path: Path = "direct" if values.path == "direct" else "registers"
     tensor: Literal["positions", "scales"] = "positions" if operand.sparse else "scales"
     stream = Stream(tensor, DataType.I8, DataType.I8, values.rows, depth, along_k, along_k, path, 1, fragment)
@@ -166,8 +147,22 @@ def _extra(route: Route, values: Stream) -> Stream | None:
     return _with_loads(stream, route, -1, run or BANK_BYTES)
 
 
-def _feed(route: Route, unroll: int, natural: bool) -> Feed:
-    staged, asked = route.staged, route.wishes.interleave
+@lru_cache(maxsize=_REMEMBERED)
+def granted_route(span: Span, wishes: Wishes, operand: Operand, target: Target) -> Route:
+    """A path that was not to be had must leave no trace in the layouts."""
+    route = Route(span, wishes, operand, target)
+    if not (wishes.to_vgpr or wishes.direct):
+        return route
+    path = _values(route, _natural(route.layout), 1, -1).path
+    if wishes.to_vgpr and path != "vgpr":
+        return granted_route(span, wishes._replace(to_vgpr=False), operand, target)
+    return route if path == "direct" else Route(span, wishes._replace(direct=False), operand, target)
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def bare_feed(route: Route, unroll: int, natural: bool, asked: int, load_width: int) -> Feed:
+    """Its values have no spread and no hints yet. `asked` is the config's interleave."""
+    staged = route.staged
     as_staged = not route.converts_late and not route.to_vgpr
     matrices = natural and route.target.dialect == "cuda" and as_staged and staged.bits <= 32
     transposing = matrices and not route.k_fastest and staged.bits == 16
@@ -175,33 +170,10 @@ def _feed(route: Route, unroll: int, natural: bool) -> Feed:
     # mma.sync takes adjacent registers, so a read that serves several of them would need a move for each register.
     alone = natural and route.target.dialect == "cuda" and not route.k_fastest and staged.bits >= 16
     wanted = floor_power_of_two(asked) if asked > 0 else 1 if alone else widest
-    interleave = power_of_two_dividing(route.shape.wave_tiles(route.side), min(wanted, widest))
+    interleave = power_of_two_dividing(route.span.wave_tiles, min(wanted, widest))
     fragment = _natural(route.layout) if natural else _adjacent(route.layout, unroll)
     fragment = replace(fragment, by_matrix=matrices and (route.k_fastest or (transposing and interleave == 1)))
-    values = _values(route, fragment, interleave)
-    values = replace(values, spread=_spread(values, route, interleave))
+    values = _values(route, fragment, interleave, load_width)
     if extra := _extra(route, values):
-        extra = replace(extra, spread=_spread(extra, route, interleave))
-    return Feed(route.fed, route.shape.waves_along(route.side), interleave, values, extra)
-
-
-def _granted(wishes: Wishes, feed: Feed) -> Wishes:
-    path = feed.values.path
-    if wishes.to_vgpr and path != "vgpr":
-        return wishes._replace(to_vgpr=False)
-    return wishes._replace(direct=path == "direct")
-
-
-@lru_cache(maxsize=1 << 14)
-def feeds_of(shape: Shape, wishes: tuple[Wishes, Wishes], kind: ProblemType, target: Target) -> tuple[Feed, Feed, int]:
-    """A's, B's, and the instructions along K in one step."""
-    routes = [Route(side, kind.operand(side), each, shape, target) for side, each in zip(SIDES, wishes, strict=True)]
-    instruction = shape.instruction
-    # Side bytes pin the instruction's own order of K. For mma.sync any other costs a move of each register.
-    in_order = instruction.style == "mma"
-    natural = instruction.side is not None or (in_order and not any(r.converts_late or r.to_vgpr for r in routes))
-    unroll = 1 if natural else _unroll(routes)
-    a, b = (_feed(route, unroll, natural) for route in routes)
-    # A path that was not to be had must leave no trace in the layouts.
-    granted = _granted(wishes[0], a), _granted(wishes[1], b)
-    return (a, b, unroll) if granted == wishes else feeds_of(shape, granted, kind, target)
+        extra = replace(extra, spread=spread_of(extra, route, interleave))
+    return Feed(route.fed, route.span.waves, interleave, values, extra)
