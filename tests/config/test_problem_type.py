@@ -110,3 +110,8 @@ def test_a_misspelt_key_is_pointed_out(read):
 def test_a_wrong_type_is_refused_with_its_line(read, keys, message):
     with pytest.raises(InputError, match=f"config.yaml:3: .*{message}"):
         read(keys)
+
+
+def test_a_bias_on_types_that_do_not_go_together_is_refused_for_the_types(read):
+    with pytest.raises(InputError, match="cannot give i8 with compute type i8"):
+        read("DataType: I8, UseBias: 1")

@@ -1,5 +1,6 @@
 """Whatever a reader is given, it returns a result or raises InputError."""
 
+import json
 import re
 from contextlib import suppress
 
@@ -7,12 +8,15 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from tuner.campaign.forecast import forecast
 from tuner.config.document import parse_document
 from tuner.config.reader import config_from
 from tuner.config.workload.log import count_calls
 from tuner.config.workload.shapes import read_shapes
 from tuner.config.workload.writer import write_config
+from tuner.model.dtypes import DataType
 from tuner.model.errors import InputError
+from tuner.model.parameters import PARAMETERS
 from tuner.model.targets import TARGETS
 
 CONFIG = """\
@@ -78,6 +82,30 @@ def test_a_damaged_config(content):
         assert all(group.problems and group.permutations for group in read(content).groups)
     except InputError as error:
         assert all(re.match(r"config:\d+: ", line) for line in str(error).splitlines())
+
+
+CODES = st.sampled_from([dtype.code for dtype in DataType])
+COUNTS = st.sampled_from([1, 2, 3, 4, 16, 32, 64])
+SWITCHES = "TransposeA HighPrecisionAccumulate UseBias UseScaleAlphaVec Gradient Sparse GroupedGemm SwizzleTensorA"
+KINDS = st.fixed_dictionaries(
+    {"DataType": CODES, "Batched": st.just(1)},
+    optional={"DestDataType": st.sampled_from("SH"), "DataTypeA": CODES} | dict.fromkeys(SWITCHES.split(), st.just(1)),
+)
+FORKS = st.one_of(
+    *(st.tuples(st.just(name), st.sampled_from(row.values)) for name, row in PARAMETERS.items() if row.values),
+    st.tuples(st.just("WorkGroup"), st.tuples(*[COUNTS] * 3)),
+)
+
+
+@seeded
+@given(KINDS, st.lists(FORKS, max_size=5), st.tuples(*[COUNTS] * 9), st.sampled_from(list(TARGETS.values())))
+def test_a_well_formed_but_odd_config_is_planned_or_refused(kind, forks, instruction, target):
+    listed = [{name: [value]} for name, value in [("MatrixInstruction", instruction), *forks]]
+    text = json.dumps({"BenchmarkProblems": [[kind, {"ForkParameters": listed}]]})
+    with suppress(InputError):
+        config = config_from(parse_document(text, "config"), "config", target)
+        census = forecast(config.groups[0], target, config.settings).census
+        assert census.solutions + census.survey.rejected.total() == 1
 
 
 @pytest.mark.parametrize(("reader", "text"), [("log", LOG), ("table", TABLE)], ids=["log", "table"])

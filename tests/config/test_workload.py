@@ -109,6 +109,7 @@ def test_a_logged_call_keeps_its_meaning(init):
     [
         SHAPES,
         SHAPES.encode("utf-8-sig"),
+        SHAPES.replace("1024", "1\u00a0024.0").replace("2048", "2'048"),
         SHAPES.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
         "sep=;\nMy shapes;;;;\n;;;;\nm; n; k; Batch Count; Calls\n1024,0;64;2.048;1;3,0\n;;;;\n16;32;48;4;\n",
         'name,K,N,M,batch,count,\n"up, first","2,048",64,1024.0,,3,\nsmall,48,32,16,4\nTotal,2096,96,1040\n',
@@ -125,7 +126,7 @@ def test_a_table_of_shapes_as_spreadsheets_save_it(init, content):
     [
         ("1,2,3\n", "no header row with the columns M, N and K"),
         ("m,n,k\n", "no shape"),
-        ("m,n,k\n4.096,2,3\n", ":2: m is 4.096, which is ambiguous"),
+        ("m,n,k\n4.096,2,3\n", ":2: M is 4.096, which is ambiguous"),
         ("m,n,k\n1,,3\n1,2,3,4\n", ":3: 4 cells"),
         ("m,n,k\n1,,3\n", ":2: N is empty"),
         ("m,n,k,type\n1,2,3,bf61\n", ":2: precision: bf61 is not a type"),

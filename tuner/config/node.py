@@ -58,6 +58,8 @@ class Node(NamedTuple):
         return "null" if self.value is None else self.value
 
     def text(self, what: str) -> str:
+        if self.value is None:
+            raise self.error(f"{what} is empty")
         if not isinstance(self.value, str):
             raise self.error(f"{what} must be a single value, not {shortened(self.flow())}")
         return self.value.strip()

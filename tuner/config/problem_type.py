@@ -139,7 +139,7 @@ class _Reader:
             amax_type=amax_type if keys.flag("OutputAmaxD") else None,
             stochastic_rounding=keys.flag("StochasticRounding"),
         )
-        return with_bias_types(kind, listed or list(default_bias_types(kind))) if bias else kind
+        return with_bias_types(kind, listed or list(default_bias_types(kind)) or [T.F32]) if bias else kind
 
 
 def with_bias_types(kind: ProblemType, types: list[DataType]) -> ProblemType:

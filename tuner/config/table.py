@@ -14,7 +14,8 @@ from tuner.model.errors import InputError
 
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 50  # that may stand above the header
-_GROUPED = re.compile(r"[1-9]\d{0,2}([,.' \u00a0\u202f\u2019])\d{3}(\1\d{3})*")
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,.])\d{3}(\1\d{3})*")
+_GAP = re.compile(r"(?<=\d)[' \u00a0\u202f\u2019](?=\d{3}(?!\d))")  # between thousands, and never a decimal mark
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Table:
     decimal_comma: bool
 
     def number(self, node: Node, what: str) -> float:
-        text = node.text(what)
+        text = _GAP.sub("", node.text(what))
         if "," in text and "." in text:  # the later mark is the decimal one
             text = text.replace(min(",.", key=text.rindex), "")
         elif "," in text and not self.decimal_comma and _GROUPED.fullmatch(text):
@@ -39,7 +40,7 @@ class Table:
 
     def integer(self, node: Node, what: str, least: int = 0, most: int = 1 << 62) -> int:
         """Takes thousands separators, but not where `4.000` could as well be four."""
-        text = node.text(what)
+        text = _GAP.sub("", node.text(what))
         if grouped := _GROUPED.fullmatch(text):
             if grouped[1] == (decimal := "," if self.decimal_comma else ".") and text.count(decimal) == 1:
                 raise node.error(f"{what} is {shortened(text)}, which is ambiguous; write it without a separator")

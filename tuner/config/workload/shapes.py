@@ -68,9 +68,9 @@ def shape_call(defaults: Mapping[str, Node], given: Mapping[str, Node], place: N
 
 def _row(table: Table, cells: dict[str, Node], defaults: Mapping[str, Node]) -> tuple[Call, int]:
     for name, cell in cells.items():
-        if cell.value is None and name in ("m", "n", "k"):
-            raise cell.error(f"{name.upper()} is empty")
-        if cell.value is not None and name in _WHOLE:
+        if name in ("m", "n", "k"):
+            cells[name] = cell.holding(str(table.integer(cell, name.upper())))
+        elif cell.value is not None and name in _WHOLE:
             cells[name] = cell.holding(str(table.integer(cell, name)))
         elif cell.value is not None and name in ("alpha", "beta"):
             cells[name] = cell.holding(str(table.number(cell, name)))
