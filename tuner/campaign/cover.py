@@ -46,8 +46,9 @@ def probes_of(group: Group) -> list[Problem]:
     found: dict[Problem, None] = {}
     for size in (sizes * _PROBES_FOR_A_SIZE)[:_MOST_PROBES]:
         nearest = sorted((distance(size, other), other) for other in sizes if other != size)[:_NEIGHBOURS]
-        if near := [other for apart, other in nearest if apart <= _FARTHEST]:
-            triples = zip(size, draws.choice(near), _ALIGNMENTS, strict=True)
+        if near := {other: apart for apart, other in nearest if apart <= _FARTHEST}:
+            (other,) = draws.choices(list(near), [apart**2 for apart in near.values()])  # a wide gap holds more sizes
+            triples = zip(size, other, _ALIGNMENTS, strict=True)
             if (probe := Size(*(_between(*triple, draws) for triple in triples))).mnbk not in tuned:
                 found[replace(tuned[size], size=probe)] = None
     return list(found)
