@@ -10,7 +10,7 @@ from tests.library.test_matmul import RANDOM, assert_close, normal
 from tuner import TunerError
 from tuner.library.arrays import Framework
 from tuner.library.dispatch import Dispatcher
-from tuner.library.readings import Request
+from tuner.library.request import Request
 from tuner.logic.manifest import Manifest, Shelf
 from tuner.model.dtypes import DataType
 from tuner.model.problem import Operand, ProblemType

@@ -18,7 +18,7 @@ from tuner import Library, TunerError
 from tuner.devices.cpu import cpu_features
 from tuner.devices.discovery import device_specs
 from tuner.library.catalog import Catalog
-from tuner.library.sources import is_plain
+from tuner.library.from_logic import is_plain
 from tuner.logic.files import read_logic
 from tuner.logic.manifest import Manifest, find_manifest, read_package
 from tuner.logic.select import select

@@ -14,7 +14,7 @@ from tuner.library.arrays import Framework, data_type, framework_of
 from tuner.library.call import OUT, Call, Runtime, ScalarValues, alignment_of
 from tuner.library.catalog import Choice
 from tuner.library.dispatch import ANY_ALIGNMENT, Dispatcher
-from tuner.library.readings import ARRAYS, Request
+from tuner.library.request import ARRAYS, Request
 from tuner.library.scratch import Scratch
 from tuner.library.shortcut import Shortcut
 from tuner.library.sources import device_for, load_package

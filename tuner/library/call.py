@@ -10,7 +10,8 @@ from tuner.devices.protocol import Device
 from tuner.library.arrays import Framework
 from tuner.library.catalog import Pick
 from tuner.library.dispatch import ANY_ALIGNMENT
-from tuner.library.readings import ARRAYS, Reading
+from tuner.library.readings import Reading
+from tuner.library.request import ARRAYS
 from tuner.library.scratch import Scratch
 from tuner.library.shortcut import Shortcut, make_shortcut
 from tuner.logic.manifest import Package

@@ -7,7 +7,8 @@ from dataclasses import replace
 from tuner.library.arrays import View
 from tuner.library.catalog import Catalog, Pick
 from tuner.library.packed import may_hold
-from tuner.library.readings import Mismatch, Reading, Request, layout_words, readings
+from tuner.library.readings import Reading, layout_words, readings
+from tuner.library.request import Mismatch, Request
 from tuner.logic.manifest import Manifest, Shelf
 from tuner.model.dtypes import DataType
 from tuner.model.errors import InputError

@@ -6,71 +6,20 @@ A row-major result is the column-major product of the transposes, so `b` is then
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 from tuner.library.arrays import View, packed_strides
+from tuner.library.matrices import Matrix, matrix_of
 from tuner.library.packed import as_stored, may_hold
+from tuner.library.request import MATRICES, TENSOR_NAMES, Mismatch, Request
 from tuner.model.activations import Activation
-from tuner.model.dtypes import DataType
 from tuner.model.errors import InputError
 from tuner.model.integers import ceil_div
 from tuner.model.problem import ALONG_EITHER, ALONG_M, ALONG_N, SIDES, Problem, ProblemType, Size
 from tuner.model.tensors import tensors_of
 
-ARRAYS = (
-    "a", "b", "out", "c", "bias", "scale_a", "scale_b", "scale_c", "scale_d", "scale_alpha", "metadata",
-    "block_scales_a", "block_scales_b", "aux", "amax",
-)  # fmt: skip
-_MATRICES = ("a", "b", "out", "c", "aux")
-_BLOCK_SCALES = ("block_scales_a", "block_scales_b")
-_TENSOR_NAMES = {"out": "d", "aux": "e", "amax": "amax_d"}
-_SWAPPED_NAMES = _TENSOR_NAMES | {
+_SWAPPED_NAMES = TENSOR_NAMES | {
     f"{stem}{one}": f"{stem}{other}" for stem in ("", "scale_", "block_scales_") for one, other in ("ab", "ba")
 }
-_LARGEST_EXTENT = (1 << 31) - 1
-
-
-class Mismatch(Exception):
-    """A problem type does not take the call. Of several, the one with the highest `progress` is the most telling."""
-
-    def __init__(self, progress: int, reason: str) -> None:
-        super().__init__(reason)
-        self.progress = progress
-
-
-@dataclass(frozen=True)
-class Request:
-    views: Mapping[str, View]  # those of ARRAYS that were given
-    activation: Activation = Activation.NONE
-    dest: DataType | None = None
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The result's."""
-        a, b = self.views["a"].shape, self.views["b"].shape
-        packed = "metadata" in self.views or self.views["a"].raw or self.views["b"].raw
-        if len(a) < 2 or len(b) < 2 or (a[-1] != b[-2] and not packed):
-            raise InputError(f"a of shape {a} and b of shape {b} cannot be multiplied as matrices")
-        batch = max(a[:-2], b[:-2], key=lambda lead: (math.prod(lead) != 1, len(lead)))
-        if any(math.prod(lead) != 1 and lead != batch for lead in (a[:-2], b[:-2])):
-            raise InputError(f"the batches of a {a} and b {b} must be equal, or one of them a single matrix")
-        return *(1,) * (max(len(a), len(b)) - 2 - len(batch)), *batch, a[-2], b[-1]
-
-    def check(self) -> None:
-        shape = self.shape
-        if max(*shape, math.prod(shape[:-1]), self.views["a"].shape[-1]) > _LARGEST_EXTENT:
-            raise InputError(f"extents must be below 2**31, and the result's are {shape}")
-        for name, view in self.views.items():
-            if name in _MATRICES[2:] and view.shape != shape:
-                raise InputError(f"{name} has the shape {view.shape}, and the result has {shape}")
-            if name in _TENSOR_NAMES and not view.writable:
-                raise InputError(f"{name} is read-only")
-            if name in _BLOCK_SCALES and len(view.shape) < 2:
-                raise InputError(f"{name} must be a matrix, and has the shape {view.shape}")
-            if name not in (*_MATRICES, *_BLOCK_SCALES) and not view.contiguous:
-                raise InputError(f"{name} must be contiguous")
-            if name not in ("a", "b") and view.conjugate:
-                raise InputError(f"{name} is a conjugated view; resolve it first")
 
 
 @dataclass(frozen=True)
@@ -79,45 +28,6 @@ class Reading:
     arrays: Mapping[str, str]  # the caller's name of each of the problem's tensors that was given
     result: View
     unused: int  # features of the type that the call leaves neutral
-
-
-@dataclass(frozen=True)
-class _Matrix:
-    rows: int
-    columns: int
-    row_step: int
-    column_step: int
-    batch: int
-    batch_step: int
-
-    def transposed(self) -> "_Matrix":
-        return _Matrix(self.columns, self.rows, self.column_step, self.row_step, self.batch, self.batch_step)
-
-    def leading(self) -> int | None:
-        """Its leading dimension, if it is column-major. An axis of one element has any stride."""
-        if self.rows * self.columns * self.batch == 0:
-            return self.rows
-        if self.rows > 1 and self.row_step != 1:
-            return None
-        return self.rows if self.columns == 1 else self.column_step if self.column_step >= self.rows else None
-
-
-def _one_axis(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, int] | None:
-    """Several axes as one extent and stride, if they are evenly spaced."""
-    axes = [(extent, stride) for extent, stride in zip(shape, strides, strict=True) if extent != 1]
-    even = all(outer == extent * stride for (_, outer), (extent, stride) in pairwise(axes))
-    return (math.prod(shape), axes[-1][1] if axes else 0) if even or not math.prod(shape) else None
-
-
-def _matrix(name: str, view: View, folded: bool) -> _Matrix:
-    """`folded` makes the batches more rows of one matrix."""
-    split = -1 if folded else -2
-    outer = _one_axis(view.shape[:split], view.strides[:split])
-    if outer is None or (outer[0] and outer[1] < 0):
-        raise Mismatch(-folded, f"{name}'s batches are not evenly spaced: its strides are {view.strides}")
-    if folded:
-        return _Matrix(outer[0], view.shape[-1], outer[1], view.strides[-1], 1, 0)
-    return _Matrix(view.shape[-2], view.shape[-1], view.strides[-2], view.strides[-1], *outer)
 
 
 def unserved_feature(kind: ProblemType) -> str | None:
@@ -133,7 +43,7 @@ def unserved_feature(kind: ProblemType) -> str | None:
     return next((name for name, present in features.items() if present), None)
 
 
-def _size(kind: ProblemType, matrices: Mapping[str, _Matrix], arrays: Mapping[str, str]) -> Size:
+def _size(kind: ProblemType, matrices: Mapping[str, Matrix], arrays: Mapping[str, str]) -> Size:
     a, b, d = (matrices[name] for name in "abd")
     stored = dict(matrices, a=a.transposed() if kind.a.k_contiguous else a)
     stored["b"] = b if kind.b.k_contiguous else b.transposed()
@@ -194,7 +104,7 @@ def _check_block_scales(problem: Problem, views: Mapping[str, View], arrays: Map
         name, wanted = f"block_scales_{arrays[side]}", tensors[f"block_scales_{side}"]
         if name not in views:
             raise Mismatch(3, f"it needs {name}")
-        given = _matrix(name, views[name], folded and arrays[side] == "a")
+        given = matrix_of(name, views[name], folded and arrays[side] == "a")
         given = given.transposed() if problem.type.operand(side).k_contiguous == (arrays[side] == "a") else given
         found = (given.rows, given.columns, given.leading(), given.batch_step * (given.batch > 1))
         needed = (wanted.rows, wanted.columns, wanted.ld, wanted.stride * (wanted.batch > 1))
@@ -206,7 +116,7 @@ def _check_block_scales(problem: Problem, views: Mapping[str, View], arrays: Map
 
 
 def _read(kind: ProblemType, request: Request, swapped: bool, folded: bool) -> Reading:
-    shape, names = request.shape, _SWAPPED_NAMES if swapped else _TENSOR_NAMES
+    shape, names = request.shape, _SWAPPED_NAMES if swapped else TENSOR_NAMES
     arrays = {names.get(name, name): name for name in (*request.views, "out")}
     _check_operands(kind, request, arrays)
     if (views := as_stored(request.views, kind, arrays)) is None:
@@ -214,8 +124,8 @@ def _read(kind: ProblemType, request: Request, swapped: bool, folded: bool) -> R
     result = views.get("out") or View(shape, packed_strides(shape, not swapped), kind.dest, views["a"].device)
     matrices = {}
     for tensor, name in arrays.items():
-        if name in _MATRICES:
-            matrix = _matrix(name, result if name == "out" else views[name], folded and name != "b")
+        if name in MATRICES:
+            matrix = matrix_of(name, result if name == "out" else views[name], folded and name != "b")
             matrices[tensor] = matrix.transposed() if swapped else matrix
     size = _size(kind, matrices, arrays)
     bias_type = views["bias"].dtype if "bias" in views and views["bias"].dtype in kind.bias_types else None
@@ -229,7 +139,7 @@ def _read(kind: ProblemType, request: Request, swapped: bool, folded: bool) -> R
         if view.dtype is not wanted.dtype:
             types = " or ".join(map(str, kind.bias_types if name == "bias" else [wanted.dtype]))
             raise Mismatch(5, f"{name} must be {types}, not {view.dtype}")
-        if name not in _MATRICES and wanted.count and view.dtype.bytes(view.count) != wanted.bytes:
+        if name not in MATRICES and wanted.count and view.dtype.bytes(view.count) != wanted.bytes:
             raise Mismatch(5, f"{name} must have {wanted.bytes // view.dtype.bytes()} elements, not {view.count}")
     if request.activation not in kind.activations:
         raise Mismatch(5, f"it has no {request.activation} activation")

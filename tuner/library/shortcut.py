@@ -7,7 +7,7 @@ None before it launches, and the general path takes over. Its source holds only 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tuner.library.readings import ARRAYS
+from tuner.library.request import ARRAYS
 from tuner.model.errors import DeviceError
 from tuner.runtime.patching import PatchedPlan
 

@@ -8,7 +8,7 @@ import torch
 from tuner.library.api import Library
 from tuner.library.arrays import View, data_type, is_raw
 from tuner.library.call import OUT, ScalarValues
-from tuner.library.readings import ARRAYS
+from tuner.library.request import ARRAYS
 from tuner.model.errors import InputError
 
 _INPUTS = ARRAYS[:OUT] + ARRAYS[OUT + 1 : -2]
