@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 
-from tuner.config.forks import CLASSIC_NAMES, describe_values
+from tuner.config.parameters import CLASSIC_NAMES, describe_values
 from tuner.model.parameters import PARAMETERS, Parameter
 from tuner.space.families import CPU, HOPPER, TILED
 
