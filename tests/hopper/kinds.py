@@ -44,8 +44,13 @@ KINDS = {
     "deferred_stores": case((256, 1, 1, 2, 1), MANY_TILES, DeferStores=True, ClusterShape=(1, 2, 1), beta=False),
     "deferred_short_k": case((72, 2, 1, 2, 1), (2312, 2184, 1, 72), DeferStores=True, beta=False),
     "deferred_sums": case((96, 2, 1, 2, 1), MANY_TILES, DeferStores=True, fused=Activation.GELU),
-    "deferred_fp8": case((128, 1, 1, 2, 1), (2312, 2184, 1, 656), a=T.E4M3, dest=T.F32, DeferStores=True, StreamK=2),
+    "deferred_f32": case((128, 1, 1, 2, 1), (2312, 2184, 1, 656), dest=T.F32, DeferStores=True, StreamK=2),
     "several_launches": case((8, 1, 1, 1, 1), (2312, 1800, 1, 200), StreamK=2),
+    "unrolled_gelu": case(
+        (256, 1, 1, 2, 1), MANY_TILES, DeferStores=True, fused=Activation.GELU, UnrollActivation="gelu", beta=False
+    ),
+    "unrolled_relu": case((128, 1, 1, 2, 1), **FP8, dest=T.F32, fused=Activation.RELU, UnrollActivation="relu"),
+    "unrolled_for_another": case((64, 1, 1, 2, 1), DeferStores=True, fused=Activation.SILU, UnrollActivation="none"),
     "three_consumers": case((200, 1, 1, 3, 1), a=T.F16),
     "slabs_and_slices": case((40, 2, 2, 1, 2), DepthU=128),
     "resident": case((128, 1, 1, 2, 1), MANY_TILES, Stages=6, Persistent=2, ClusterShape=(2, 1, 1), StoreStages=1),

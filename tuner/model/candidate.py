@@ -38,7 +38,7 @@ def _spelled(value: Value) -> str:
     if isinstance(value, tuple):
         return "_".join(map(str, value))
     if isinstance(value, str):
-        return _capitals(value)
+        return _capitals(value) or value
     return f"{value:.2f}".replace(".", "p") if isinstance(value, float) else str(int(value)).replace("-", "n")
 
 

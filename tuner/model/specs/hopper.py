@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import ClassVar
 
+from tuner.model.activations import Activation
 from tuner.model.arguments import Struct, fields, gemm_arguments
 from tuner.model.dtypes import DataType
 from tuner.model.integers import ceil_div, round_up
@@ -109,6 +110,7 @@ class HopperSpec(GemmSpec):
     blocks_per_unit: int = 1
     side: SharedTile | None = None  # X's sparse positions or block scales
     width_step: int = 0  # a tile with fewer columns takes a narrower instruction, in these steps
+    unrolled: Activation | None = None  # gets an unrolled epilogue beside the loop that serves them all
 
     @property
     def arguments(self) -> Struct:
@@ -124,6 +126,11 @@ class HopperSpec(GemmSpec):
     @property
     def x_form(self) -> str:
         return "dense" if self.side is None else "sparse" if self.type.operand(self.x_side).sparse else "scaled"
+
+    @property
+    def sorters(self) -> int:
+        """Warps that put Y into the order in which MXFP4 is widened. They take the store servers' places."""
+        return 3 * (self.x_form == "scaled")
 
     @property
     def dtype(self) -> DataType:
@@ -172,12 +179,8 @@ class HopperSpec(GemmSpec):
     @property
     def defers_sums(self) -> bool:
         """Whether the tile that waits is still to have its epilogue, or is rounded and takes half the registers."""
-        return self.defers_stores and (
-            self.stored_type.bits != 16
-            or self.rolls_epilogue
-            or self.type.use_beta
-            and self.slabs * self.columns <= 192
-        )
+        roundable = self.stored_type.bits == 16 and (self.unrolled is not None or not self.rolls_epilogue)
+        return self.defers_stores and not roundable
 
     # The epilogue takes a slab in pieces of `piece` columns. For TMA, a few pieces fill one store buffer.
 
@@ -236,7 +239,7 @@ class HopperSpec(GemmSpec):
     @property
     def sum_registers(self) -> int:
         held = self.slabs * self.columns // 2
-        widened = 64 * self.slabs * (self.x_form == "scaled")  # two runs of X
+        widened = 74 * self.slabs * (self.x_form == "scaled")  # two runs of X, and the codes of a third
         return (
             widened
             + held
@@ -262,5 +265,5 @@ class HopperSpec(GemmSpec):
     @property
     def threads(self) -> int:
         """The producer is a warp, as is each consumer's store server. Only a whole warpgroup gives registers away."""
-        helpers = 1 + self.consumers * bool(self.store_stages)
+        helpers = 1 + self.consumers * bool(self.store_stages) + self.sorters
         return WARPGROUP * self.consumers + (WARPGROUP if self.moved_registers else 32 * helpers)

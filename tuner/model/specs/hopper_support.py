@@ -54,12 +54,17 @@ class RepackSpec(KernelSpec):
         """What one thread moves: this many adjacent elements of this many stored lines."""
         dtype, k_major = getattr(self, side)
         run = 16 // dtype.bytes()
-        return (run, 2) if k_major == self.type.operand(side).k_contiguous else (4, run)
+        if k_major != self.type.operand(side).k_contiguous:
+            return 4, run
+        return run, ((8 if self.type.operand(side).storage.bits == 8 else 4) if self.is_plain(side) else 2)
+
+    def is_plain(self, side: Side) -> bool:
+        """Whether whole runs of its elements can be loaded, and converted with nothing else at hand."""
+        operand = self.type.operand(side)
+        return operand.plain and operand.storage.bits >= 8 and not self.type.scales_on_load(side)
 
     @property
     def arguments(self) -> Struct:
         gemm = gemm_arguments(self.type.scalar)
-        copy = Struct(
-            "Copy", (*fields("pointer", "data"), *fields("i64", "ld stride"), *fields("i32", "warps warm_bytes"))
-        )
-        return Struct("Repack", (*fields(gemm, "gemm"), *fields(copy, "a b"), *fields("i32", "warm_c")))
+        copy = Struct("Copy", (*fields("pointer", "data"), *fields("i64", "ld stride"), *fields("i32", "blocks warms")))
+        return Struct("Repack", (*fields(gemm, "gemm"), *fields(copy, "a b")))

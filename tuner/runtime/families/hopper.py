@@ -18,7 +18,7 @@ def _with_reachable_output(spec: HopperSpec, members: list[Member]) -> HopperSpe
     """TMA moves whole 16 bytes. For any other C or D, the same main loop stores from its registers."""
     outputs = [member.tensors[name] for member in members for name in "cd" if name in member.tensors]
     whole = all(suits_tma(tensor) and tensor.dtype.bytes(tensor.rows) % TMA_ALIGNMENT == 0 for tensor in outputs)
-    return spec if whole or spec.partial_sums else replace(spec, store_stages=0, defers_stores=False)
+    return spec if whole or spec.partial_sums else replace(spec, store_stages=0, defers_stores=False, unrolled=None)
 
 
 def _tile_work(spec: HopperSpec, member: Member) -> float:
@@ -119,7 +119,9 @@ def steps(spec: HopperSpec, call: GemmCall) -> list[Step]:
         arguments |= nested("maps", reached[0][1])
     arguments |= {name: getattr(call.launch, name) for name in ("early_prefetch", "streaming")}
     arguments["keeps_operands"] = k_tiles == spec.stages and not (spec.stream_k or parts > 1 or spec.type.grouped)
-    arguments["paces_start"] = k_tiles >= 16 and spec.tile_m * spec.tile_n > 128 * 128  # bound by arithmetic
+    arguments["paces_start"] = spec.sorters or (
+        k_tiles >= 16 and spec.tile_m * spec.tile_n > 128 * 128
+    )  # bound by arithmetic
     arguments |= nested("gemm", call.arguments)
     main = [
         Step(

@@ -61,14 +61,13 @@ def _repacked(spec: HopperSpec, call: GemmCall, member: Member) -> tuple[list[St
         placed[side] = (pointer := call.workspace.take(tile.dtype.bytes(ld * columns * batch)), copy)
         run, lines = kernel.patch(side)
         if tile.k_major == spec.type.operand(side).k_contiguous:
-            warps = ceil_div(rows, 32 * run) * ceil_div(columns, lines)
+            threads = ceil_div(rows, run) * ceil_div(columns, lines)
         else:
-            warps = ceil_div(columns, 16 * run) * ceil_div(rows, 2 * lines)
-        own = warps * batch
-        arguments |= nested(side, {"data": pointer, "ld": ld, "stride": copy.stride, "warps": own})
-        arguments[f"{side}.warm_bytes"] = member.tensors[side].bytes // 16 * 16 * (call.launch.early_prefetch > 0)
+            threads = 32 * ceil_div(columns, 16 * run) * ceil_div(rows, 2 * lines)
+        own = ceil_div(threads * batch, kernel.threads)
+        arguments |= nested(side, {"data": pointer, "ld": ld, "stride": copy.stride, "blocks": own})
+        arguments[f"{side}.warms"] = call.launch.early_prefetch > 0
         blocks += own
-    blocks = ceil_div(blocks, kernel.threads // 32)
     return [Step(kernel, Geometry(blocks, kernel.threads), arguments)] if blocks else [], placed
 
 

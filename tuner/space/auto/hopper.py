@@ -4,6 +4,7 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator
 
+from tuner.model.activations import Activation
 from tuner.model.integers import ceil_div, round_up
 from tuner.model.parameters import Value
 from tuner.model.problem import Problem
@@ -40,6 +41,7 @@ def _tiles(problem: Problem, promotes: bool) -> Iterator[Shape]:
     ):
         x, y = (n, m) if swapped else (m, n)
         step = 8 if is_k_major(problem.type, "a" if swapped else "b") and not integers else 16
+        ragged = len({size.m if swapped else size.n for size in problem.sizes}) > 1 and not packed
         if SLAB * slabs * team[0] > round_up(x, SLAB):
             continue
         for width in range(step, 257, step):
@@ -48,6 +50,8 @@ def _tiles(problem: Problem, promotes: bool) -> Iterator[Shape]:
                 break
             if slices == 1 or width > (96 if promotes else 128):
                 yield Shape(width, slabs, slices, team, teams, swapped)
+            if ragged and slices == team[1] == 1 and width % 32 == 0 and width > 32:
+                yield Shape(width, slabs, slices, team, teams, swapped, narrows=True)
 
 
 def _multicasts(tile: Shape, problem: Problem) -> Iterator[tuple[int, int, int]]:
@@ -81,7 +85,7 @@ def _promising(problem: Problem, target: Target, element: int, promotes: bool) -
     ranked = sorted((shape_us(shape, problem, target, element, promotes), shape) for shape in shapes)
     ways, twins, kept = Counter[object](), Counter[object](), []
     for _, shape in itertools.takewhile(lambda entry: entry[0] <= _WITHIN * ranked[0][0], ranked):
-        way = (shape.teams, shape.cluster[:2], shape.cluster[2] > 1, shape.splits > 1, shape.stream_k)
+        way = (shape.teams, shape.cluster[:2], shape.cluster[2] > 1, shape.splits > 1, shape.stream_k, shape.narrows)
         twin = (way, shape.tile, shape.cluster[2])  # one tile, arranged or swapped in different ways
         if ways[way] < _KEPT and twins[twin] < _TWINS:
             ways[way], twins[twin] = ways[way] + 1, twins[twin] + 1
@@ -94,7 +98,10 @@ def _kernel_variants(shape: Shape, problem: Problem, target: Target) -> Iterator
     steps = ceil_div(problem.size.k, step)
     staged = shape.cluster[2] == 1 and shape.splits == 1
     several_tiles = shape.tiles(problem) > target.compute_units
-    yield {"DeferStores": staged and several_tiles and shape.teams == 1 and steps > 8}
+    defers = staged and several_tiles and shape.teams == 1 and steps > 8
+    yield {"DeferStores": defers}
+    if defers and (problem.type.dest.bits != 16 or problem.activation is not Activation.NONE):
+        yield {}
     for factor in (2, 4):  # a stage costs a fixed time, which a small tile must spread over more K
         if factor * (m + n) <= (768 if packed_side(problem.type) else 512) and steps >= factor * max(
             2, shape.cluster[2], shape.splits
@@ -121,9 +128,9 @@ def _launch_variants(shape: Shape, problem: Problem, target: Target, in_runs: bo
     hints: list[dict[str, Value]] = [{}]
     if min(across, along) <= 4 and not in_runs:  # an operand streams past about once
         hints += [{"NonTemporalA" if size.m >= size.n else "NonTemporalB": 4}, {"NonTemporalA": 4, "NonTemporalB": 4}]
-    common: dict[str, Value] = {"StaggerU": 0, "EarlyPrefetch": int(problem.flops < _SHORT_FLOPS)}
-    for band, hint in itertools.product(dict.fromkeys(min(band, along) for band in bands), hints):
-        yield common | hint | {"WorkGroupMapping": band}
+    prefetches = (1, 0) if problem.flops < _SHORT_FLOPS else (0,)
+    for band, hint, early in itertools.product(dict.fromkeys(min(band, along) for band in bands), hints, prefetches):
+        yield hint | {"StaggerU": 0, "WorkGroupMapping": band, "EarlyPrefetch": early}
 
 
 def propose(problem: Problem, target: Target) -> Iterator[Solution]:
@@ -140,6 +147,9 @@ def propose(problem: Problem, target: Target) -> Iterator[Solution]:
             "ClusterShape": shape.cluster,
             "GlobalSplitU": shape.splits,
             "StreamK": 2 * shape.stream_k,
+            "WidthStep": shape.narrows * (32 if shape.width > 128 else 16),
+            "Persistent": 3 if shape.narrows else 1,
+            "UnrollActivation": str(problem.activation),
         }
         for kernel in _kernel_variants(shape, problem, target):
             for launch in _launch_variants(shape, problem, target, "Persistent" in kernel):

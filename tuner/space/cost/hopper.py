@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tuner.model.candidate import LaunchValues
-from tuner.model.integers import ceil_div, power_of_two_dividing
+from tuner.model.integers import ceil_div, power_of_two_dividing, round_up
 from tuner.model.problem import Operand, Problem
 from tuner.model.specs.hopper import SLAB, HopperSpec, cluster_capacity
 from tuner.model.targets import Target
@@ -21,14 +21,19 @@ class Shape(NamedTuple):
     cluster: tuple[int, int, int] = (1, 1, 1)
     splits: int = 1
     stream_k: bool = False
+    narrows: bool = False  # a tile costs only its own columns
     # The rest is left at its best while shapes are compared.
     stage_steps: float = 4  # a step is 128 bytes of K
     resident: tuple[bool, bool] = (False, False)  # whether a block loads A, or B, once for all its tiles
 
     @property
+    def x(self) -> int:
+        return SLAB * self.slabs * self.team[0]
+
+    @property
     def tile(self) -> tuple[int, int]:
-        x, y = SLAB * self.slabs * self.team[0], self.width * self.slices * self.team[1]
-        return (y, x) if self.swapped else (x, y)
+        y = self.width * self.slices * self.team[1]
+        return (y, self.x) if self.swapped else (self.x, y)
 
     def tiles(self, problem: Problem) -> int:
         m, n = self.tile
@@ -68,7 +73,7 @@ class Rates(NamedTuple):
 
 
 RATES = Rates()
-_WIDENING_CLOCKS = 1.5  # for a step of one row of MXFP4, counted from its instructions
+_WIDENING_CLOCKS = 0.8  # for a step of one row of MXFP4, counted from its instructions
 _TENSOR_RATE = 4096  # multiply-adds a clock, times the bytes of an element
 
 
@@ -109,7 +114,7 @@ def _epilogue_clocks(shape: Shape, problem: Problem, rates: Rates) -> float:
     per_sum = rates.per_sum + rates.per_stored_byte * stored
     per_sum += rates.per_activation * (problem.activation.name not in ("NONE", "RELU"))
     piece = next(size for size in ((32, 16, 8) if shape.swapped else (32, 40, 24, 16, 8)) if columns % size == 0)
-    per_sum += rates.narrow_pieces / piece * (1 + 3 * (kind.activation_set != "none"))
+    per_sum += rates.narrow_pieces / piece * (1 + (kind.activation_set != "none"))
     per_sum += rates.swapped_factors * (shape.swapped and kind.adds_bias)
     per_sum += rates.direct_stores * bool(shape.cluster[2] > 1 or kind.dest.bytes(problem.size.ldd) % 16)
     return rates.tile_end + m * n / 128 * per_sum
@@ -139,6 +144,12 @@ def shape_us(
     shared = shape.stream_k and items % capacity > 0
     waves = items / capacity if shared else ceil_div(items, capacity)
     busy = blocks * (capacity if shared else min(items, capacity))
+    if shape.narrows:
+        used = sum(
+            (s.m if shape.swapped else s.n) * ceil_div(s.n if shape.swapped else s.m, shape.x) * s.batch
+            for s in problem.sizes
+        )
+        shape = shape._replace(width=round_up(ceil_div(used, shape.tiles(problem)), 8))
     main, end = (
         steps * _step_clocks(shape, problem, promotes, busy, waves, rates),
         _epilogue_clocks(shape, problem, rates),
@@ -161,7 +172,8 @@ def estimate_us(
     keeps = launch.persistent == 2 and ceil_div(problem.size.k, spec.depth) == spec.stages
     shape = Shape(
         *(spec.width, spec.slabs, spec.slices, spec.team, spec.teams, spec.swapped, spec.cluster),
-        *(launch.splits, spec.stream_k, stage_steps, (keeps and launch.band > 1, keeps and launch.band <= 1)),
+        *(launch.splits, spec.stream_k, spec.width_step > 0, stage_steps),
+        (keeps and launch.band > 1, keeps and launch.band <= 1),
     )
     slowed = 1 + rates.shallow_queue * max(0, 4 - spec.stages) * (1 + (stage_steps > 1))
     waits_for_c = spec.type.use_beta and spec.store_stages < spec.buffers_per_tile

@@ -36,6 +36,7 @@ _OWN = (
     "StoreStages",
     "DeferStores",
     "WidthStep",
+    "UnrollActivation",
     "StaggerU",
     "StaggerUStride",
 )
@@ -61,10 +62,16 @@ def _side_tile(operand: Operand, rows: int, depth: int) -> SharedTile | None:
 
 
 def _deferring(spec: HopperSpec) -> HopperSpec:
-    """Where a finished tile finds room beside the sums."""
+    """Where a finished tile finds room beside the sums. Beside promoted ones, ptxas spills any that is not rounded."""
     deferred = replace(spec, defers_stores=True)
-    possible = spec.store_stages
+    deferred = replace(deferred, unrolled=None) if deferred.defers_sums else deferred
+    possible = spec.store_stages and not (deferred.defers_sums and spec.promotes)
     return deferred if possible and deferred.sum_registers + 40 <= consumer_registers(deferred) else spec
+
+
+def _unrolling(spec: HopperSpec, name: str) -> HopperSpec:
+    named = next((activation for activation in spec.type.activations if str(activation) == name), None)
+    return replace(spec, unrolled=named) if spec.store_stages and spec.rolls_epilogue else spec
 
 
 def _narrowing(spec: HopperSpec, step: int) -> HopperSpec:
@@ -113,14 +120,22 @@ def _checked_shape(target: Target, *shape: Any) -> HopperSpec:
 
 
 def _fitted(
-    spec: HopperSpec, split: bool, stream_k: bool, direct: bool, blocks: int, step: int, defers: bool, target: Target
+    spec: HopperSpec,
+    split: bool,
+    stream_k: bool,
+    direct: bool,
+    blocks: int,
+    step: int,
+    unrolled: str,
+    defers: bool,
+    target: Target,
 ) -> HopperSpec:
     """With all that its depth leaves alone, and one store buffer or none."""
-    stores = int(not direct and spec.cluster[2] == 1)
+    stores = int(not (direct or spec.sorters) and spec.cluster[2] == 1)
     spec = replace(spec, store_stages=stores, partial_sums=split, stream_k=stream_k, blocks_per_unit=blocks)
     if stores and spec.stored_type.bytes(spec.store_box[0]) < 16:
         spec = replace(spec, store_stages=0)
-    spec = _narrowing(spec, step)
+    spec = _unrolling(_narrowing(spec, step), unrolled)
     spec = _deferring(spec) if defers else spec
     enforce([register_overflow], spec, target)
     return spec
@@ -189,7 +204,7 @@ def derive(each: Stages, kind: ProblemType, target: Target) -> tuple[HopperSpec,
     deep = each(_checked_shape, target, *shape, each["DepthU"], kind)
     fitted = each(
         _fitted, each(_shaped, *shape, -1, kind), split, stream_k, each(not_, each["StoreStages"]),
-        each["BlocksPerUnit"], each["WidthStep"], each.flag("DeferStores"), target,
+        each["BlocksPerUnit"], each["WidthStep"], each["UnrollActivation"], each.flag("DeferStores"), target,
     )  # fmt: skip
     room = each(_room, fitted, target)
     buffers = each(_buffers, room, deep.stage_bytes, each["Stages"], each["StoreStages"])
@@ -220,6 +235,7 @@ def resolve(solution: Solution, kind: ProblemType, target: Target) -> Candidate:
         "StoreStages": spec.store_stages,
         "DeferStores": spec.defers_stores,
         "WidthStep": spec.width_step,
+        "UnrollActivation": "" if spec.unrolled is None else str(spec.unrolled),
         "StaggerU": launch.stagger,
         "StaggerUStride": launch.stagger_stride * step_bytes or 256,
         "PingPong": spec.teams > 1,
