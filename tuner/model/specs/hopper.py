@@ -182,6 +182,15 @@ class HopperSpec(GemmSpec):
         roundable = self.stored_type.bits == 16 and (self.unrolled is not None or not self.rolls_epilogue)
         return self.defers_stores and not roundable
 
+    @property
+    def warms_c(self) -> bool:
+        return (
+            self.defers_sums
+            and self.type.use_beta
+            and not self.partial_sums
+            and self.store_stages < self.buffers_per_tile
+        )
+
     # The epilogue takes a slab in pieces of `piece` columns. For TMA, a few pieces fill one store buffer.
 
     @cached_property

@@ -25,6 +25,7 @@ class Shape(NamedTuple):
     # The rest is left at its best while shapes are compared.
     stage_steps: float = 4  # a step is 128 bytes of K
     resident: tuple[bool, bool] = (False, False)  # whether a block loads A, or B, once for all its tiles
+    defers: bool = False  # the whole epilogue runs under the next main loop
 
     @property
     def x(self) -> int:
@@ -154,7 +155,9 @@ def shape_us(
         steps * _step_clocks(shape, problem, promotes, busy, waves, rates),
         _epilogue_clocks(shape, problem, rates),
     )
-    clocks = waves * _soft_max(main, end) + end if shape.teams > 1 else waves * main + max(waves, 1) * end
+    clocks = (
+        waves * _soft_max(main, end) + end if shape.teams > 1 or shape.defers else waves * main + max(waves, 1) * end
+    )
     extra = rates.exchange * (cluster_k > 1)
     if shared:
         handovers = 2 + max(0.0, 1 / waves - 1)
@@ -174,9 +177,10 @@ def estimate_us(
         *(spec.width, spec.slabs, spec.slices, spec.team, spec.teams, spec.swapped, spec.cluster),
         *(launch.splits, spec.stream_k, spec.width_step > 0, stage_steps),
         (keeps and launch.band > 1, keeps and launch.band <= 1),
+        spec.defers_sums,
     )
     slowed = 1 + rates.shallow_queue * max(0, 4 - spec.stages) * (1 + (stage_steps > 1))
-    waits_for_c = spec.type.use_beta and spec.store_stages < spec.buffers_per_tile
+    waits_for_c = spec.type.use_beta and spec.store_stages < spec.buffers_per_tile and not spec.warms_c
     slowed += rates.short_ring * waits_for_c * min(1.0, 1024 / max(problem.size.k, 1))
     estimate = shape_us(shape, problem, target, spec.dtype.bytes(), spec.promotes, rates)
     slowed -= rates.streaming * launch.streaming.bit_count() * (memory_us(problem, target, rates) > 0.4 * estimate)

@@ -44,6 +44,7 @@ READS = frozenset(("MatrixInstruction", "DepthU", "StreamK", "EarlyPrefetch", *_
 
 T = DataType
 _MOST_STAGES, _MOST_STORE_STAGES = 32, 10
+_BESIDE_BYTES = 2048  # lets two blocks of the reduction wait on the multiprocessor, already set up
 
 
 def _shared_tile(kind: ProblemType, side: Side, rows: int, width: int, depth: int, sharers: int) -> SharedTile:
@@ -145,6 +146,7 @@ class _Room(NamedTuple):
     """Of shared memory, in bytes."""
 
     whole: int
+    beside: int  # what automatic choices leave free
     fixed: int  # what a kernel takes with no stage and no store buffer
     store_buffer: int  # one for every consumer
     buffers_per_tile: int  # 0 where it stores from the registers
@@ -153,7 +155,13 @@ class _Room(NamedTuple):
 def _room(spec: HopperSpec, target: Target) -> _Room:
     buffer = spec.consumers * spec.buffer_bytes
     fixed = spec.lds_bytes - spec.store_stages * buffer
-    return _Room(lds_room(spec, target), fixed, buffer, spec.store_stages and spec.buffers_per_tile)
+    return _Room(
+        lds_room(spec, target),
+        _BESIDE_BYTES * spec.partial_sums,
+        fixed,
+        buffer,
+        spec.store_stages and spec.buffers_per_tile,
+    )
 
 
 class _Buffers(NamedTuple):
@@ -166,7 +174,7 @@ def _buffers(room: _Room, stage_bytes: int, stages: int, store_stages: int) -> _
     """What is automatic takes the room that is left: stages first, then store buffers."""
     per_tile = room.buffers_per_tile
     stores = per_tile and min(store_stages if store_stages > 0 else min(2, per_tile), _MOST_STORE_STAGES)
-    left = room.whole - room.fixed - stores * room.store_buffer
+    left = room.whole - room.beside - room.fixed - stores * room.store_buffer
     stages = stages if stages > 0 else max(2, min(left // stage_bytes, _MOST_STAGES))
     if store_stages < 0:
         spare = max(0, left - stages * stage_bytes) // room.store_buffer
