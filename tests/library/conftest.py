@@ -55,6 +55,10 @@ BenchmarkProblems:
       BenchmarkFinalParameters: [ProblemSizes: [Exact: [192, 128, 1, 2048]], *bias, *relu]
     - ForkParameters: [MatrixInstruction: *tile, GlobalSplitU: [4]]
       BenchmarkFinalParameters: [ProblemSizes: [Exact: [64, 128, 1, 1024]], *bias, *relu]
+  - - {OperationType: GEMM, DataType: B, DataTypeA: F4, DestDataType: B, ComputeDataType: S, MXBlockA: 32,
+       HighPrecisionAccumulate: true, TransposeA: true, TransposeB: false, Batched: true}
+    - ForkParameters: [MatrixInstruction: [[64, 16, 16, 1, 1, 1, 1, 2, 1]]]
+      BenchmarkFinalParameters: [ProblemSizes: [Exact: [256, 16, 1, 1024]]]
 """
 
 

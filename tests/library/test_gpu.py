@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from tests.library.test_packed import mxfp4
 from tuner import Library, TunerError
 
 pytestmark = pytest.mark.hopper
@@ -86,6 +87,15 @@ def test_a_new_thread_needs_no_set_up(torch, library):
     run(library, *tensors)
     with ThreadPoolExecutor(1) as pool:
         check(torch, pool.submit(run, library, *tensors).result(), *tensors)
+
+
+@pytest.mark.parametrize(("rows", "k"), [(16, 1024), (5, 1536), (7, 70)])
+def test_mxfp4_weights(torch, library, rows, k):
+    for _ in range(3):
+        w, scales, exact = (torch.from_numpy(array).cuda() for array in mxfp4(256, k))
+        x = (torch.randn(rows, k, device="cuda") / k**0.5).bfloat16()
+        found = library.matmul(x, w.t(), block_scales_b=scales.t())
+        torch.testing.assert_close(found.double(), x.double() @ exact.t(), atol=2e-2, rtol=1e-2)
 
 
 def test_host_arrays_are_refused(library):
