@@ -2,12 +2,12 @@
 
 import time
 from contextlib import closing, nullcontext
-from types import SimpleNamespace
 
 import pytest
 
 from benchmarks.campaigns import config_of, plain_type
 from tests.campaign.scripted import InlineStation
+from tests.harness.support import ScriptedClock
 from tuner.campaign.api import tune
 from tuner.campaign.bench import Bench
 from tuner.campaign.loop import Rig
@@ -46,7 +46,7 @@ def loop_times(config, target, candidates):
     return times
 
 
-class PricedDevice:
+class PricedDevice(ScriptedClock):
     """Runs real kernels, and reports a chosen time for each launch."""
 
     def __init__(self, device, price):
@@ -67,14 +67,6 @@ class PricedDevice:
             self.clock += price
 
         return priced
-
-    def record(self, enqueue):
-        def replay():
-            before = self.clock
-            enqueue()
-            return self.clock - before
-
-        return SimpleNamespace(time=replay, close=lambda: None)
 
 
 def test_every_step_of_a_plan_is_in_its_time(tmp_path):

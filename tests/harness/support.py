@@ -1,5 +1,7 @@
 """Problem types in a line, and a stand-in kernel in NumPy into which a test plants a fault."""
 
+from types import SimpleNamespace
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -65,3 +67,17 @@ def run_on(checker, problem, parameters, inputs, settings=Settings()):  # noqa: 
     found = {name: oracle.matrices(device.download(addresses[name], t.bytes), t) for name, t in outputs.items()}
     checker.close()
     return found
+
+
+class ScriptedClock:
+    """For a stand-in device whose launches add their prices to `clock`."""
+
+    clock = 0.0
+
+    def record(self, enqueue):
+        def replay():
+            before = self.clock
+            enqueue()
+            return self.clock - before
+
+        return SimpleNamespace(time=replay, close=lambda: None)

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.campaign.scripted import TARGET
+from tests.harness.support import ScriptedClock
 from tuner.harness.measure import retime
 from tuner.harness.timing import Batch, Times, interleave, levelled, screen, settle
 from tuner.model.problem import Scalars
@@ -13,7 +14,7 @@ from tuner.model.settings import Outputs, Settings, Timing
 FLUSH_US = 7.0
 
 
-class Rig:
+class Rig(ScriptedClock):
     """Stands for the fixture, the executor and the device."""
 
     def __init__(self, copies=1, repeats=1, speed=lambda launches: 1.0, **timing):
@@ -36,14 +37,6 @@ class Rig:
 
     def prepare(self, step, buffers, scalars):
         return lambda: setattr(self, "clock", self.clock + FLUSH_US)
-
-    def record(self, enqueue):
-        def replay():
-            before = self.clock
-            enqueue()
-            return self.clock - before
-
-        return SimpleNamespace(time=replay, close=lambda: None)
 
     def scratch(self, name, size):
         return 0
