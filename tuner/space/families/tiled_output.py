@@ -12,6 +12,7 @@ from tuner.space.stages import Stages
 
 # Registers of sums in one call of the epilogue. More would spill beside a large tile's other sums.
 _PATCH = 16
+_MOST_COLUMNS = 8  # each has addresses and factors of its own in registers
 
 
 def _patch_extent(tiles: int, interleave: int, holding: Holding, most: int) -> int:
@@ -38,7 +39,7 @@ def _from_registers(
     width = min(limit, layout.rows.run * m.interleave)
     room = _PATCH * 32 // kind.accumulator.bits
     rows = _patch_extent(*m, layout.rows, max(width, room // 4))
-    return Output(width, (rows, _patch_extent(*n, layout.columns, max(1, room // rows))))
+    return Output(width, (rows, _patch_extent(*n, layout.columns, min(max(1, room // rows), _MOST_COLUMNS))))
 
 
 def _remapped_tiles(asked: int, waves_k: int, tiles_n: int, fitting: int, allowed: bool) -> int:
