@@ -107,3 +107,16 @@ def test_plan_counts_a_grid_that_is_too_large_to_list(small_config, capsys):
     small_config.write_text(small_config.read_text().replace("- DepthU: [32, 64]", forks))
     status, out, _ = command(capsys, "plan", small_config, "--target", "cpu")
     assert status == 0 and " 360000 solutions, 600 kernels" in out and "--strategy model" in out
+
+
+@pytest.mark.parametrize("verb", ["build", "verify"])
+def test_the_alternate_format_takes_its_sizes_from_a_second_file(verb, tmp_path, capsys):
+    config, sizes = tmp_path / "short.yaml", tmp_path / "sizes.yaml"
+    config.write_text("ProblemType: {OperationType: GEMM, DataType: S}\nForkParameters: [DepthU: [32]]")
+    words = (verb, "--alternate-format", config, sizes, *[tmp_path / "out"] * (verb == "build"), "--target", "cpu")
+    sizes.write_text("- Exact: [64, 48, 32]")
+    status, out, _ = command(capsys, *words)
+    assert status == 0 and "0 failed" in out
+    sizes.write_text("- Exact: [many]")
+    status, _, error = command(capsys, *words)
+    assert status == 2 and "sizes.yaml" in error

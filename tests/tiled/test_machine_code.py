@@ -107,3 +107,17 @@ def test_parameters_reach_the_machine_code(name, tmp_path):
 def test_nvidia_kernels_keep_their_arrays_in_registers(name, target):
     spec = CASES[name].candidate(TARGETS[target]).spec
     assert read_resources(built(spec, TARGETS[target]), spec, TARGETS[target]).scratch_bytes == 0
+
+
+@pytest.mark.amd_compiler
+@pytest.mark.parametrize(
+    ("target", "values"),
+    [
+        ("gfx942", matrix((7, 2), (1, 4), size=32, k=8) | {"SourceSwap": True}),
+        ("gfx1100", matrix((14, 1), (1, 4)) | {"TransposeLDS": 0, "VectorWidthA": 1}),
+    ],
+)
+def test_long_wave_tiles_do_not_spill(target, values):
+    target = TARGETS[target]
+    spec = resolve(Solution(values | {"DepthU": 32, "PrefetchGlobalRead": 2}), kind_of(**FUSED), target).spec
+    assert read_resources(built(spec, target), spec, target).spills == 0

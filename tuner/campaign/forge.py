@@ -61,12 +61,6 @@ class Forge:
         for then in self._waiting.pop(spec):
             then()
 
-    def build_now(self, spec: KernelSpec) -> BuildFailure | None:
-        self.start([spec])
-        while spec in self._waiting:
-            self._events.wait(1)
-        return self._failures[spec]
-
     def failure(self, specs: Iterable[KernelSpec]) -> BuildFailure | None:
         return next(filter(None, map(self._failures.get, specs)), None)
 

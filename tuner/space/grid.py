@@ -12,6 +12,7 @@ from tuner.model.config import Axis, Group
 from tuner.model.errors import InputError
 from tuner.model.parameters import PARAMETERS, Value
 from tuner.model.solution import Solution
+from tuner.model.specs.hopper import SLAB
 from tuner.model.targets import Target
 from tuner.space.families import family_for, resolve
 from tuner.space.rules import Rejected
@@ -122,7 +123,9 @@ def _remedies(solution: Solution) -> Iterator[tuple[str, Value]]:
     yield from (
         ("DepthU", other) for other in sorted((1 << shift for shift in range(2, 10)), key=lambda d: abs(d - depth))
     )
-    yield from ((name, PARAMETERS[name].default) for name in solution.values)
+    yield from ((name, PARAMETERS[name].default) for name in solution.values if name != "MatrixInstruction")
+    if solution.items("MatrixInstruction")[:1] == (SLAB,):  # of the same family, if any will do
+        yield "MatrixInstruction", (SLAB, 128, 16, 1, 1, 1, 1, 1, 1)
     yield "MatrixInstruction", (16, 16, 16, 1, 1, 2, 2, 2, 2)
 
 

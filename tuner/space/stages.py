@@ -15,6 +15,8 @@ from tuner.space.rules import Rejected
 
 Result = TypeVar("Result")
 Option = TypeVar("Option")
+Chain = Callable[["Stages", Option], Result]
+Others = Callable[["Stages", Option], Sequence[Option]]
 
 
 class Stages(ABC):
@@ -34,13 +36,7 @@ class Stages(ABC):
         """A last stage, whose results differ whenever its fields do, so that they can be counted unmade."""
 
     @abstractmethod
-    def nearest(
-        self,
-        attempt: Callable[["Stages", Option], Result],
-        first: Option,
-        rule: str,
-        others: Callable[["Stages", Option], Sequence[Option]],
-    ) -> Result:
+    def nearest(self, attempt: Chain[Option, Result], first: Option, rule: str, others: Others[Option]) -> Result:
         """The record that `attempt` makes of `first` or, where `rule` rejects that, of the first other that passes."""
 
     def enforce(self, rule: Callable[..., str | None], *arguments: Any) -> None:
@@ -75,13 +71,7 @@ class One(Stages):
     def record(self, make: Callable[..., Result], **fields: Any) -> Result:
         return make(**fields)
 
-    def nearest(
-        self,
-        attempt: Callable[[Stages, Option], Result],
-        first: Option,
-        rule: str,
-        others: Callable[[Stages, Option], Sequence[Option]],
-    ) -> Result:
+    def nearest(self, attempt: Chain[Option, Result], first: Option, rule: str, others: Others[Option]) -> Result:
         try:
             return attempt(self, first)
         except Rejected as rejection:

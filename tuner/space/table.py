@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tuner.model.config import Axis
 from tuner.model.parameters import PARAMETERS, Value
 from tuner.space.rules import Rejected
-from tuner.space.stages import Option, Result, Stages
+from tuner.space.stages import Chain, Option, Others, Result, Stages
 
 Integers = NDArray[np.integer[Any]]
 _AT_ONCE = 1 << 16  # calls whose arguments are listed together
@@ -162,13 +162,7 @@ class Table(Stages):
         }
         return cast(Result, Record(wrapped))
 
-    def nearest(
-        self,
-        attempt: Callable[[Stages, Option], Result],
-        first: Option,
-        rule: str,
-        others: Callable[[Stages, Option], Sequence[Option]],
-    ) -> Result:
+    def nearest(self, attempt: Chain[Option, Result], first: Option, rule: str, others: Others[Option]) -> Result:
         found = attempt(self, first)
         left = np.flatnonzero(self._verdicts == self._place_of(rule))
         options = cast(Any, others(Table(self._axes, self.rows[left]), cast(Any, first)._at(left)))

@@ -38,13 +38,15 @@ def _print_table(group: str, entries: Sequence[Built]) -> None:
 def command(
     config: ConfigFile,
     out: Annotated[Path, typer.Argument(help="The folder that `tuner run` will be given.", show_default=False)],
+    last: Annotated[Path | None, typer.Argument(hidden=True, metavar="")] = None,
     target: TargetName = "auto",
     sample: Annotated[int | None, typer.Option(min=1, metavar="N", help="Build only N kernels of each group.")] = None,
     global_parameters: GlobalParameters = None,
 ) -> None:
     """Write a config's sources and binaries, and show their registers, LDS and spills. It needs no GPU."""
     chosen = choose_target(target, need_device=False).target
-    read = read_config(config, chosen, global_parameters or ())
+    sizes, out = (out, last) if last else (None, out)  # Tensile's alternate format is CONFIG SIZES OUT
+    read = read_config(config, chosen, global_parameters or (), sizes)
     with progress_display() as observer:
         for note in read.notes:
             observer.note(note)

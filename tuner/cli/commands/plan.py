@@ -36,12 +36,17 @@ def _facts(group: Group, found: Forecast) -> dict[str, object]:
     }
 
 
+def _count(number: object, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
 def _describe(group: Group, found: Forecast, target: Target) -> None:
     facts, census = _facts(group, found), found.census
     about = "" if census.exact else "about "
-    source = "an automatic space" if group.auto else f"{group.permutations} permutations"
-    counts = f"{about}{census.solutions} solutions, {about}{census.kernels} kernels"
-    print(f"{group.name}\n  {source}, {counts}, {facts['sizes']} sizes, {facts['problems']} problems")
+    source = "an automatic space" if group.auto else _count(group.permutations, "permutation")
+    counts = (about + _count(census.solutions, "solution"), about + _count(census.kernels, "kernel"))
+    print(group.name)
+    print("  " + ", ".join((source, *counts, _count(facts["sizes"], "size"), _count(facts["problems"], "problem"))))
     for line in explain_rejections(group, census.survey, target):
         print(f"  rejected by {line}")
     if census.survey.no_effect:

@@ -2,6 +2,8 @@
 
 import json
 from dataclasses import asdict
+from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -16,6 +18,7 @@ from tuner.model.targets import target_named
 
 def command(
     config: ConfigFile,
+    sizes: Annotated[Path | None, typer.Argument(hidden=True, metavar="")] = None,
     target: TargetName = "auto",
     sample: Annotated[int | None, typer.Option(min=1, metavar="N", help="Check only N kernels of each group.")] = None,
     as_json: AsJson = False,
@@ -23,9 +26,13 @@ def command(
 ) -> None:
     """Check a config's kernels on small ragged sizes: a named AMD target's in the emulator, others on their device."""
     emulated = target.lower() != "auto" and target_named(target).dialect == "hip"
-    choice = choose_target(target, need_device=not emulated)
+    read_for = partial(read_config, config, overrides=global_parameters or (), sizes=sizes)
+    choice = choose_target(target, need_device=False)  # until the config has said which device is meant
+    read = read_for(choice.target)
+    if not emulated:
+        first, choice = choice, choose_target(target, read.settings.device)
+        read = read if choice.target.name == first.target.name else read_for(choice.target)
     place = "in the emulator" if emulated else f"on {choice.model}"
-    read = read_config(config, choice.target, global_parameters or ())
     with progress_display() as observer:
         for note in read.notes:
             observer.note(note)
