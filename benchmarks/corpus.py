@@ -72,12 +72,18 @@ def _verified(row: Row, path: Path) -> Row:
     return replace(row, verified=verdict["checked"] - verdict["failed"], trouble=failures)
 
 
+def _passed_in(table: Path) -> set[str]:
+    lines = table.read_text(encoding="utf-8").splitlines()
+    return {line.split("|")[1].strip() for line in lines if line.endswith("| ok |")}
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--target", help="one for every config; `auto` verifies on the GPU that is present")
     parser.add_argument("--only", default="*", help="a pattern for the configs' names")
     parser.add_argument("--skip", choices=("plan", "verify"), help="a step to leave out")
+    parser.add_argument("--resume", type=Path, metavar="TABLE", help="leave out what passed in this earlier output")
     parser.add_argument("--jobs", type=int, default=1, help="configs at once")
     return parser
 
@@ -89,8 +95,9 @@ def main() -> int:
     lines = table.read_text(encoding="utf-8-sig").splitlines() if table.is_file() else []
     expected = {row["config"]: row for row in csv.DictReader(lines, delimiter="\t")}
     names = expected or sorted(str(path.relative_to(folder)) for path in folder.rglob("*.yaml"))
-    if not (chosen := [name for name in names if fnmatch(name, options.only)]):
-        _parser().error(f"no config was found in {folder}")
+    done = _passed_in(options.resume) if options.resume else set()
+    if not (chosen := [name for name in names if fnmatch(name, options.only) and name not in done]):
+        _parser().error(f"there is no config to try in {folder}")
     if options.jobs > 1:
         chosen.sort(key=lambda name: -(folder / name).stat().st_size)  # so that no long one is left to end alone
         if options.target and not options.target.startswith("gfx") and options.skip != "verify":
