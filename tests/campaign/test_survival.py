@@ -19,7 +19,7 @@ from tuner.campaign.api import tune
 from tuner.campaign.cluster import Cluster, ClusterFleet
 from tuner.campaign.locks import DeviceLock
 from tuner.campaign.loop import Observer, Rig
-from tuner.model.errors import InputError, ToolError
+from tuner.model.errors import InputError
 from tuner.model.measurement import Status
 from tuner.processes import Child
 
@@ -170,7 +170,11 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_measurements(dask, tmp_pat
     wait_for(lambda: not any(psutil.pid_exists(pid) and alive(psutil.Process(pid)) for *_, pid in logged(log)), 10)
 
 
-def test_a_bad_scheduler_address_is_a_message():
+@pytest.mark.parametrize(
+    ("address", "message"),
+    [("nonsense://127.0.0.1:1", "unknown address scheme"), ("127.0.0.1:x", "such as"), ("tls://127.0.0.1:1", "certif")],
+)
+def test_a_bad_scheduler_address_is_refused_before_any_connection(address, message):
     pytest.importorskip("distributed")
-    with pytest.raises(ToolError, match="no Dask scheduler answers at nonsense://"):
-        Cluster("nonsense://127.0.0.1:1", print)
+    with pytest.raises(InputError, match=message):
+        Cluster(address, print)

@@ -16,7 +16,7 @@ from tuner.campaign.loop import Rig
 from tuner.campaign.stations import LocalStation, Request, Station, StationGone
 from tuner.codegen.builder import Builder
 from tuner.devices.discovery import Choice, choose_target
-from tuner.model.errors import ToolError, TunerError
+from tuner.model.errors import InputError, ToolError, TunerError
 
 _CONNECT_S = 20
 _LOOK_EVERY_S = 1.0
@@ -74,6 +74,19 @@ async def _close(token: str, dask_worker: Any) -> None:
         hosted.station.close()
 
 
+def _check_address(address: str) -> None:
+    """A client that fails on its address is left half made, and hangs the process as that ends."""
+    from distributed import Security
+    from distributed.comm import get_address_host_port, parse_address
+
+    try:
+        get_address_host_port(address)
+    except (ValueError, NotImplementedError) as error:
+        raise InputError(f"--scheduler takes an address such as tcp://HOST:8786, not {address!r}: {error}") from None
+    if parse_address(address)[0] in ("tls", "wss") and not Security().get_connection_args("client")["ssl_context"]:
+        raise InputError(f"{address} needs certificates: set distributed.comm.tls in Dask's configuration")
+
+
 class Cluster:
     """A connection to a scheduler."""
 
@@ -82,6 +95,7 @@ class Cluster:
             raise ToolError("--scheduler needs Dask: install the `cluster` extra of gemm-tuner")
         from distributed import Client
 
+        _check_address(address)
         self.address, self.note = address, note
         try:
             self.client = Client(address, timeout=_CONNECT_S, set_as_default=False)
