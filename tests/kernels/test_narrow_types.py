@@ -47,14 +47,20 @@ def test_every_code_times_every_code(checker, name, parameters, a, b):
 
 @pytest.mark.hopper
 def test_every_code_of_mxfp4_in_hopper(checker):
-    """Its own way of widening, in registers. Each batch has another scale, and a place along K."""
-    depth, places, scales = 512, list(range(3, 512, 17)), np.arange(64, 184, 4, dtype=np.uint8)
-    a_bytes, values = every_code(T.E2M1, True, depth, places)
+    """Its own way of widening, in registers. Each batch has a place along K, and another scale there."""
+    depth, places, codes = 1536, np.arange(256) * 389 % 1536, np.arange(256, dtype=np.uint8)
+    a_bytes, values = every_code(T.E2M1, True, depth, list(places))
+    scales = np.full((256, 16, depth // 32), 127, np.uint8)
+    scales[codes, :, places // 32] = codes[:, None]
     kind = kind_of(Operand(T.E2M1, T.E2M1, True, scale_block=32), T.BF16)
-    inputs = {"a": a_bytes, "block_scales_a": scales.repeat(16 * depth // 32).tobytes()}
-    problem = Problem(kind, Size(16, 8, len(places), depth))
-    found = run_on(checker("gpu"), problem, {**WGMMA, "DepthU": depth}, inputs, BARE)["d"]
-    np.testing.assert_array_equal(found[:, :, 0], np.outer(2.0 ** (scales - 127.0), values))
+    b = np.tile(np.arange(depth) % 251 + 1.0, (256, 8, 1)) / 256  # tells every place from its neighbours
+    inputs = {"a": a_bytes, "block_scales_a": scales.tobytes(), "b": b.astype(oracle.numpy_type(T.BF16)).tobytes()}
+    problem = Problem(kind, Size(16, 8, 256, depth))
+    found = run_on(checker("gpu"), problem, {**WGMMA, "DepthU": 512}, inputs, BARE)["d"]
+    with np.errstate(over="ignore"):
+        wanted = np.outer(2.0 ** (codes - 127.0) * b[0, 0, places], values).astype(np.float32)
+    wanted[255] = np.nan
+    np.testing.assert_array_equal(found[:, :, 0], wanted)
 
 
 @pytest.mark.parametrize(("name", "parameters"), KERNELS)

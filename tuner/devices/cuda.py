@@ -210,6 +210,8 @@ class CudaDevice:
         # TMA only moves bytes, but that it rounds f32 to tf32, which `wgmma` would cut.
         element = "TFLOAT32" if description.dtype is DataType.XF32 else f"UINT{description.dtype.bits}"
         swizzle = f"{description.swizzle}B" if description.swizzle else "NONE"
+        # A box of block scales takes 16 bytes of each row: whole lines would put all of K's before the first product.
+        promotion = "L2_128B" if description.dtype.bytes(description.box[0]) > 16 else "NONE"
         encoded = call(
             driver.cuTensorMapEncodeTiled,
             getattr(driver.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{element}"),
@@ -221,7 +223,7 @@ class CudaDevice:
             [driver.cuuint32_t(1)] * 3,
             driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
             getattr(driver.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{swizzle}"),
-            driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+            getattr(driver.CUtensorMapL2promotion, f"CU_TENSOR_MAP_L2_PROMOTION_{promotion}"),
             driver.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
         )
         return ctypes.string_at(encoded.getPtr(), 128)

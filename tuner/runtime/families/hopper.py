@@ -58,6 +58,8 @@ def _launches(spec: HopperSpec, call: GemmCall, k_tiles: int) -> Iterator[tuple[
     """For each launch, how many clusters run and how the work is dealt to them. It takes another where a block's
     list would overflow."""
     items, persistent = _count_in_clusters(spec, call), call.launch.persistent
+    if items * spec.cluster_size >= 1 << 31:
+        raise Inapplicable("too many tiles to count in 32 bits")
     capacity = max(1, min(cluster_capacity(call.target, spec.cluster_size), call.compute_units // spec.cluster_size))
     if call.limits.compute_units and not persistent and items > capacity:
         raise Inapplicable("only a persistent grid keeps to a cap on compute units")
