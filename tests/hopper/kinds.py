@@ -44,7 +44,8 @@ KINDS = {
     "deferred_stores": case((256, 1, 1, 2, 1), MANY_TILES, DeferStores=True, ClusterShape=(1, 2, 1), beta=False),
     "deferred_short_k": case((72, 2, 1, 2, 1), (2312, 2184, 1, 72), DeferStores=True, beta=False),
     "deferred_sums": case((96, 2, 1, 2, 1), MANY_TILES, DeferStores=True, fused=Activation.GELU),
-    "deferred_f32": case((128, 1, 1, 2, 1), (2312, 2184, 1, 656), dest=T.F32, DeferStores=True, StreamK=2),
+    "deferred_f32": case((128, 1, 1, 2, 1), (2312, 2184, 1, 656), dest=T.F32, DeferStores=True, StoreStages=4),
+    "deferred_c_ahead": case((128, 1, 1, 2, 1), MANY_TILES, dest=T.F32, DeferStores=True, StreamK=2),
     "several_launches": case((8, 1, 1, 1, 1), (2312, 1800, 1, 200), StreamK=2),
     "unrolled_gelu": case(
         (256, 1, 1, 2, 1), MANY_TILES, DeferStores=True, fused=Activation.GELU, UnrollActivation="gelu", beta=False
@@ -91,5 +92,8 @@ KINDS = {
     ),
     "sparse_b": changed(case((64, 1, 1, 2, 1), (392, 296, 2, 464), "NT", DepthU=128), b={"sparse": True}),
     "mxfp4": changed(case((16, 1, 1, 2, 1), (392, 13, 2, 1536)), a=MXFP4),
+    "mxfp4_many_tiles": changed(
+        case((24, 1, 1, 1, 1), (64 * 300, 40, 1, 1024), "TT", PingPong=True, ClusterShape=(1, 2, 1)), a=MXFP4
+    ),
     "int8": case((128, 1, 1, 2, 1), (400, 296, 2, 656), a=T.I8, dest=T.I32),
 }

@@ -16,6 +16,8 @@ from tuner.space.families import resolve
 # Between them these render every template of the family.
 COMPILED = (
     "deferred_stores",
+    "deferred_f32",
+    "narrowing_swapped",
     "stream_k",
     "cluster_split",
     "fp8_transposed",

@@ -83,6 +83,24 @@ def test_no_split_is_left_without_work():
         plan_of(replace(problem, size=replace(problem.size, k=128)), solution)
 
 
+@pytest.mark.parametrize("values", [{"Persistent": 1}, {"Persistent": 2}, {"StreamK": 1}, {"StreamK": 2}])
+def test_launches_share_out_every_tile_once_and_no_block_list_overflows(values):
+    problem, solution = case((8, 1, 1, 1, 1), (64 * 123, 8 * 131, 1, 256), **values)
+    steps, start = plan_of(problem, solution).steps, 0
+    assert len(steps) == 3
+    for step in steps:
+        whole, shared = step.arguments["whole_items"], step.arguments["shared_steps"] // 4
+        assert step.arguments["first_item"] == start
+        assert -(-(whole + shared) // step.geometry.blocks) + 2 < step.kernel.JOBS
+        start += whole + shared
+    assert start == 123 * 131
+
+
+def test_a_balanced_group_has_its_widest_tiles_first():
+    table = plan_of(*KINDS["grouped_balanced"]).steps[0].arguments
+    assert [table[f"member{i}.n"] for i in range(8)] == [255, 1100, 530, 300, 272, 97, 24, 0]
+
+
 def test_a_cap_on_compute_units_limits_the_grid():
     assert plan_of(*KINDS["multicast"], Limits(compute_units=22)).steps[0].geometry.blocks == 20
 

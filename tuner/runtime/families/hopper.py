@@ -1,10 +1,12 @@
 """The `hopper` family's steps: what prepares the operands, the main loop, and a reduction after split-K."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 from tuner.model.integers import ceil_div
 from tuner.model.launch import Geometry
+from tuner.model.problem import Size
 from tuner.model.specs.hopper import HopperSpec, cluster_capacity
 from tuner.model.specs.hopper_support import MAPS, WriteMapsSpec
 from tuner.runtime.families.hopper_operands import TMA_ALIGNMENT, reach, suits_tma
@@ -21,20 +23,21 @@ def _with_reachable_output(spec: HopperSpec, members: list[Member]) -> HopperSpe
     return spec if whole or spec.partial_sums else replace(spec, store_stages=0, defers_stores=False, unrolled=None)
 
 
-def _tile_work(spec: HopperSpec, member: Member) -> float:
-    size = member.problem.size
-    across, along = ceil_div(size.m, spec.tile_m * spec.cluster[0]), ceil_div(size.n, spec.tile_n * spec.cluster[1])
-    return size.m * size.n * size.k / max(1, across * along)
+def _cluster_tiles(spec: HopperSpec, size: Size) -> tuple[int, int]:
+    return ceil_div(size.m, spec.tile_m * spec.cluster[0]), ceil_div(size.n, spec.tile_n * spec.cluster[1])
+
+
+def _tile_work(spec: HopperSpec, size: Size) -> float:
+    return size.m * size.n * size.k / max(1, math.prod(_cluster_tiles(spec, size)))
 
 
 def _count_in_clusters(spec: HopperSpec, call: GemmCall) -> int:
     """Gives every member its tiles in whole clusters, and returns the items of work."""
     items = 0
     for member in call.members:
-        size = member.problem.size
-        across, along = ceil_div(size.m, spec.tile_m * spec.cluster[0]), ceil_div(size.n, spec.tile_n * spec.cluster[1])
+        across, along = _cluster_tiles(spec, member.problem.size)
         member.arguments.update(tiles_m=across, tiles_n=along, first_work=items)
-        items += across * along * size.batch * call.launch.splits
+        items += across * along * member.problem.size.batch * call.launch.splits
     return items
 
 
@@ -54,9 +57,8 @@ def _map_table(call: GemmCall, maps: dict[int, dict[str, Argument]]) -> tuple[li
     return written, table
 
 
-def _launches(spec: HopperSpec, call: GemmCall, k_tiles: int) -> Iterator[tuple[int, dict[str, Argument]]]:
-    """For each launch, how many clusters run and how the work is dealt to them. It takes another where a block's
-    list would overflow."""
+def _launches(spec: HopperSpec, call: GemmCall, k_tiles: int) -> Iterator[tuple[Geometry, dict[str, Argument]]]:
+    """Each one's grid, and how the work is dealt to it. There are several where a block's list would overflow."""
     items, persistent = _count_in_clusters(spec, call), call.launch.persistent
     if items * spec.cluster_size >= 1 << 31:
         raise Inapplicable("too many tiles to count in 32 bits")
@@ -73,7 +75,7 @@ def _launches(spec: HopperSpec, call: GemmCall, k_tiles: int) -> Iterator[tuple[
         units = ceil_div(count, run) if run else min(count, capacity) if persistent else count
         dealt: dict[str, Argument] = {"first_item": first, "whole_items": count - shared, "run": run}
         dealt |= {"shared_steps": shared * k_tiles, "sharing_units": sharing, "balances": persistent == 3}
-        yield max(sharing, units), dealt
+        yield Geometry(max(sharing, units) * spec.cluster_size, spec.threads, spec.lds_bytes, spec.cluster_size), dealt
 
 
 def _stream_k(spec: HopperSpec, call: GemmCall, items: int, capacity: int, k_tiles: int) -> tuple[int, int]:
@@ -101,7 +103,7 @@ def steps(spec: HopperSpec, call: GemmCall) -> list[Step]:
     if call.problem.device_arguments:
         raise Inapplicable("TMA descriptors are made on the host, which does not see arguments in device memory")
     if call.launch.persistent == 3:
-        call.members.sort(key=lambda member: -_tile_work(spec, member))
+        call.members.sort(key=lambda member: -_tile_work(spec, member.problem.size))
     working = {index: member for index, member in enumerate(call.members) if member.tiles}
     least_k = min(member.problem.size.k for member in working.values())
     k_tiles, parts = ceil_div(least_k, spec.depth), max(call.launch.splits, spec.cluster[2])
@@ -121,18 +123,9 @@ def steps(spec: HopperSpec, call: GemmCall) -> list[Step]:
         arguments |= nested("maps", reached[0][1])
     arguments |= {name: getattr(call.launch, name) for name in ("early_prefetch", "streaming")}
     arguments["keeps_operands"] = k_tiles == spec.stages and not (spec.stream_k or parts > 1 or spec.type.grouped)
-    arguments["paces_start"] = spec.sorters or (
-        k_tiles >= 16 and spec.tile_m * spec.tile_n > 128 * 128
-    )  # bound by arithmetic
-    arguments |= nested("gemm", call.arguments)
-    main = [
-        Step(
-            spec,
-            Geometry(units * spec.cluster_size, spec.threads, spec.lds_bytes, spec.cluster_size),
-            arguments | dealt,
-        )
-        for units, dealt in launches
-    ]
+    bound_by_arithmetic = spec.x_form == "scaled" or (k_tiles >= 16 and spec.tile_m * spec.tile_n > 128 * 128)
+    arguments |= {"paces_start": bound_by_arithmetic} | nested("gemm", call.arguments)
+    main = [Step(spec, geometry, arguments | dealt) for geometry, dealt in launches]
     if spec.moved_registers:
         before, after = ([_spread(step, call) for step in small] for small in (before, after))
     return [*before, *main, *after]

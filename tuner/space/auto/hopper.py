@@ -107,6 +107,8 @@ def _kernel_variants(shape: Shape, problem: Problem, target: Target) -> Iterator
             2, shape.cluster[2], shape.splits
         ):
             yield {"DepthU": factor * step}
+    if 4 < steps <= 8 and staged and m + n <= 96 and not (several_tiles or packed_side(problem.type)):
+        yield {"DepthU": steps * step}
     if m + n <= 144 and not several_tiles:
         yield {"BlocksPerUnit": 2}
     if staged and m * n <= 128 * 32:
