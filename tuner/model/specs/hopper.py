@@ -268,6 +268,7 @@ class HopperSpec(GemmSpec):
             return None
         pool = self.launch_registers * (self.consumers + 1)
         producer = 24 if (pool - 40) // self.consumers // 8 * 8 < self.sum_registers + 40 else 40
+        producer = 64 if self.sorters else producer
         consumer = min(240, (pool - producer) // self.consumers // 8 * 8)
         return min(pool - consumer * self.consumers, self.launch_registers), consumer
 
