@@ -1,6 +1,6 @@
 """What `Library.matmul` costs: host time over a bare launch, kernel time, and its choice between tuned sizes.
 
-python -m benchmarks.library [--seconds 15 30]
+python -m benchmarks.library [--seconds 22 20] [--rivals 10]
 """
 
 import argparse
@@ -19,6 +19,7 @@ from typing import Any, TextIO, cast
 import torch
 
 import tuner
+from tuner.harness.measure import SUSTAINED_US
 from tuner.library.catalog import Pick
 from tuner.library.dispatch import ANY_ALIGNMENT, Dispatcher
 from tuner.library.sources import device_for, load_package
@@ -29,7 +30,7 @@ from tuner.runtime.executor import BoundPlan, Executor
 Shape = tuple[int, int, int]  # a linear layer's outputs, tokens and inputs
 ROTATING_MB = 256
 _TYPE = {"DataType": "B", "HighPrecisionAccumulate": True, "TransposeA": True, "TransposeB": False, "Batched": True}
-_SUSTAINED_S = 0.4  # about as long a load as a campaign's final, since a GPU slows under one
+_SUSTAINED_ROUNDS, _CLOSE = 13, 0.03
 _NO_LIMIT = 10_000  # a count of kernels rules companions out, so all of the time goes to the sizes themselves
 _ROUNDS, _SHORT_ROUNDS, _HOST_CALLS, _GRAPH_US = 9, 5, 200, 2000
 
@@ -129,6 +130,13 @@ class Bare:
     def _problem(self, shape: Shape) -> Problem:
         return Problem(self._kind, Size(shape[0], shape[1], 1, shape[2]))
 
+    def tuned(self, shapes: Sequence[Shape]) -> list[Shape]:
+        """Those that have a winner."""
+        found = [shape for shape in shapes if self._catalog.exact(self._problem(shape), ANY_ALIGNMENT)]
+        if len(found) < len(shapes):
+            print(f"{len(shapes) - len(found)} of {len(shapes)} sizes have no winner; give more --seconds")
+        return found
+
     def winner(self, shape: Shape) -> Pick:
         pick = self._catalog.exact(self._problem(shape), ANY_ALIGNMENT)
         if pick is None:
@@ -170,20 +178,22 @@ def host_time(timer: Timer, library: tuner.Library, plans: Bare, shape: Shape) -
 
 
 def kernel_time(timer: Timer, library: tuner.Library, plans: Bare, sizes: Sequence[Shape], log: TextIO) -> None:
-    """The tuned figure is from earlier, at other clocks, so the bare plan is timed alongside too."""
+    """After the load that a final starts with. The tuned figure is from earlier, so the bare plan is timed too."""
     ratios: dict[str, list[float]] = {"the tuned figure": [], "the bare plan": []}
     for shape in sizes:
         copies, pick = timer.tensors(shape), plans.winner(shape)
         tuned_us = pick.choice.time_us or math.nan
         samplers = [timer.sampler(c, tuned_us) for c in (matmuls(library, copies), plans.calls(timer, pick, copies))]
         taken, started = list[tuple[float, ...]](), time.perf_counter()
-        while (elapsed := time.perf_counter() - started) < _SUSTAINED_S or len(taken) < _SHORT_ROUNDS:
-            taken.append((elapsed, *(sample() for sample in samplers)))
+        while sum(seconds * 1e6 >= SUSTAINED_US for seconds, _, _ in taken) < _SUSTAINED_ROUNDS:
+            taken.append((time.perf_counter() - started, *(sample() for sample in samplers)))
         print(json.dumps({"shape": shape, "tuned_us": tuned_us, "seconds_matmul_bare": taken}), file=log, flush=True)
-        ratios["the tuned figure"].append(statistics.median(ours for _, ours, _ in taken) / tuned_us)
-        ratios["the bare plan"].append(statistics.median(ours / bare for _, ours, bare in taken))
+        counted = taken[-_SUSTAINED_ROUNDS:]
+        ratios["the tuned figure"].append(statistics.median(ours for _, ours, _ in counted) / tuned_us)
+        ratios["the bare plan"].append(statistics.median(ours / bare for _, ours, bare in counted))
     for name, found in ratios.items():
-        print(f"kernel time over {name}: mean {statistics.mean(found):.3f};", *(f"{ratio:.3f}" for ratio in found))
+        within = f"{sum(abs(ratio - 1) <= _CLOSE for ratio in found)} of {len(found)} within {_CLOSE:.0%}"
+        print(f"kernel time over {name}: mean {statistics.mean(found):.3f}, {within};", *(f"{r:.3f}" for r in found))
 
 
 def rivals(timer: Timer, plans: Bare, best: Bare, sizes: Sequence[Shape], count: int, log: TextIO) -> None:
@@ -228,7 +238,7 @@ def main() -> None:
     options, timer = parser.parse_args(), Timer(torch.cuda.is_available())
     grid, between = shapes(1 if timer.on_gpu else 32)
     grid, seconds = (grid[:1], 2) if options.host_only else (grid, options.seconds[0])
-    results = tune(grid, options.out / "grid", seconds, timer.rotating_mb, baseline=timer.on_gpu)
+    results = tune(grid, options.out / "grid", seconds, timer.rotating_mb)
     library = tuner.Library.load(results.out)
     print(results.campaign.device)
     plans = Bare(results)
@@ -236,11 +246,12 @@ def main() -> None:
     if options.host_only:
         return
     with (options.out / "samples.jsonl").open("w") as log:
-        kernel_time(timer, library, plans, grid, log)
+        kernel_time(timer, library, plans, plans.tuned(grid), log)
         best = tune(between, options.out / "between", options.seconds[1], timer.rotating_mb, max_kernels=_NO_LIMIT)
         choice(timer, library, tuner.Library.load(best.out), between)
         if options.rivals:
-            rivals(timer, plans, Bare(best), between, options.rivals, log)
+            own = Bare(best)
+            rivals(timer, plans, own, own.tuned(between), options.rivals, log)
 
 
 if __name__ == "__main__":

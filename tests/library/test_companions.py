@@ -116,3 +116,10 @@ def test_probes_lie_between_neighbours_and_keep_their_alignment():
     for m, n, batch, k in (probe.size.mnbk for probe in probes):
         assert (1024 <= m <= 2048, 16 <= n <= 128, m % 32, n % 8, batch, k) == (True, True, 0, 0, 1, 512)
     assert probes_of(group_of((1024, 16, 1, 512))) == []
+
+
+def test_every_listed_size_gets_its_winner_before_any_companion_has_time(tmp_path, monkeypatch):
+    monkeypatch.setattr("tuner.campaign.companions.Companions.reserved_s", 600.0)
+    monkeypatch.setattr("tuner.campaign.cover._MOST_PROBES", 0)
+    _, shelf, _ = run(tmp_path, search=Search(time_limit_s=600))
+    assert len(shelf.tuned) == 2

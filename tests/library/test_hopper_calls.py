@@ -12,11 +12,12 @@ from tuner import Library
 from tuner.devices.host_memory import HostMemory
 from tuner.export.package import package_of
 from tuner.library.call import Runtime
+from tuner.library.launches import like_the_winners
 from tuner.library.scratch import Scratch
 from tuner.model.canonical import digest
 from tuner.model.dtypes import DataType
 from tuner.model.launch import Binary
-from tuner.model.problem import Operand, ProblemType
+from tuner.model.problem import Operand, Problem, ProblemType, Size
 from tuner.model.solution import Solution
 from tuner.model.specs.hopper_support import RepackSpec
 from tuner.model.targets import TARGETS
@@ -102,6 +103,18 @@ def test_an_untuned_size_follows_its_neighbours_measurements():
     library, _ = library_of({(512, 512, 1, 2048): [5.0, 9.0], (8192, 8192, 1, 2048): [900.0, 500.0]}, {})
     for rows, depth in ((640, "x64_"), (7168, "x128_")):
         assert depth in library.explain(halves(rows, 2048), halves(rows, 2048).T).solution
+
+
+def test_an_untuned_size_takes_its_cache_hints_from_the_nearest_winners():
+    plain = resolve(Solution({"MatrixInstruction": (64, 64, 16, 1, 1, 1, 1, 1, 1)}), TN, HOPPER)
+    other = resolve(plain.solution.updated({"DepthU": 128}), TN, HOPPER)
+    hinted = resolve(other.solution.updated({"NonTemporalA": 4, "WorkGroupMapping": 2}), TN, HOPPER)
+    winners = [(Problem(TN, Size(4096, n, 1, 4096)), won) for n, won in ((64, hinted), (4096, other))]
+    for n, launch in ((100, hinted.launch), (3000, other.launch)):
+        found = like_the_winners(plain, Problem(TN, Size(4096, n, 1, 4096)), winners, HOPPER)
+        assert (found.spec, found.launch.streaming, found.launch.band) == (plain.spec, launch.streaming, launch.band)
+    large = like_the_winners(hinted, Problem(TN, Size(4096, 4096, 1, 4096)), winners[:1], HOPPER)
+    assert not large.launch.streaming
 
 
 def test_an_untuned_size_gets_its_own_split_count():

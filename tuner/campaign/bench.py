@@ -11,7 +11,7 @@ from tuner.devices.protocol import Device, DeviceInfo
 from tuner.devices.vendor import Refused, VendorLibrary, open_vendor_library
 from tuner.harness.baseline import Peer, fastest_peer
 from tuner.harness.fixture import Binder, Fixture
-from tuner.harness.measure import FINAL_BUDGET_US, binder_of, measure, retime
+from tuner.harness.measure import FINAL_BUDGET_US, SUSTAINED_US, binder_of, measure, retime
 from tuner.harness.timing import Control, Times
 from tuner.model.errors import DeviceMemoryError, ToolError
 from tuner.model.launch import Binary
@@ -27,6 +27,8 @@ _SENSOR_PERIOD_S = 0.25  # reading them takes milliseconds, and drivers refresh 
 _LAST_ROUND = 5  # finalists that are left after the heats
 _HEAT_MARGIN = 1.03
 _HEAT_COPIES = 128
+_SUSTAINS_FROM_SHARE = 0.4  # a problem with less time cannot wait for the clocks to settle
+_SUSTAINS_FROM_US = 8.0  # a shorter launch is mostly latency, and stays below the power limit
 _MODULES_KEPT = 256
 _SPINNING_S = 0.2
 
@@ -177,7 +179,9 @@ class Bench:
                 left.sort(key=lambda index: times[index].median)
                 reach = times[left[0]].median * (_HEAT_MARGIN + (times[left[0]].spread or 0))
                 left = [index for index in left[:_LAST_ROUND] if times[index].median <= reach]
-            timer = partial(retime, fixture, budget_us=budget_us, flush=flush)
+            sustained = share >= _SUSTAINS_FROM_SHARE and field[left[0]][1] >= _SUSTAINS_FROM_US
+            sustained &= self._settings.timing.adaptive and not self._executor.device.host_memory
+            timer = partial(retime, fixture, budget_us=budget_us, flush=flush, load_us=SUSTAINED_US * sustained)
             found, baseline = self._last_round(fixture, [field[index] for index in left], timer, with_baseline)
         if times:  # the clocks have moved since the heats, whose times are known relative to the winner's
             winner, best = min(zip(left, found, strict=True), key=lambda pair: pair[1].median)

@@ -1,6 +1,5 @@
 """A library's companion kernels: proposed while the search runs, then checked and timed between the tuned sizes."""
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,15 +11,17 @@ from tuner.campaign.events import Events
 from tuner.campaign.grounds import Grounds
 from tuner.campaign.trials import Trials
 from tuner.codegen.prebuilt import Prebuilt
+from tuner.library.launches import like_the_winners
 from tuner.model.candidate import Candidate
 from tuner.model.config import Group
 from tuner.model.problem import Problem
+from tuner.model.specs.base import KernelSpec
 from tuner.processes import Child, ChildLost, close_all
 from tuner.store.records import Probe
 
-_SHARE, _LONGEST_S = 0.2, 20.0  # of a time limit
+_MOST_SHARE, _PROBE_S, _START_S = 0.25, 0.1, 1.0  # of a time limit
 _HELD_FOR_A_SIZE, _MOST_HELD = 4, 256  # finalists that companions are weighed against
-_NICENESS = 5
+_NICENESS, _TICK_S = 5, 0.25
 
 
 def _wanted(grounds: Grounds, group: Group) -> bool:
@@ -42,7 +43,8 @@ class Companions:
     @property
     def reserved_s(self) -> float:
         """What the search leaves of a time limit."""
-        return min(_SHARE * (self._grounds.search.time_limit_s or 0), _LONGEST_S) * any(self._probes)
+        probes = sum(map(len, self._probes))
+        return min(_MOST_SHARE * (self._grounds.search.time_limit_s or 0), _START_S * bool(probes) + _PROBE_S * probes)
 
     def start(self) -> None:
         grounds = self._grounds
@@ -59,20 +61,27 @@ class Companions:
             self._proposals[place] = future.result()
 
     def note(self, group: int, problem: Problem, leaders: Sequence[Candidate]) -> None:
-        """`leaders` are the finalists of one of its problems, the fastest first."""
-        self._held[group][problem] = leaders[:_HELD_FOR_A_SIZE]
+        """`leaders` passed on one of its problems, the fastest first."""
+        fastest: dict[KernelSpec, Candidate] = {}
+        for candidate in leaders[: 3 * _HELD_FOR_A_SIZE]:
+            fastest.setdefault(candidate.spec, candidate)
+        self._held[group][problem] = list(fastest.values())[:_HELD_FOR_A_SIZE]
 
     def _choose(self, index: int) -> list[tuple[Problem, list[Candidate]]]:
-        leaders = [self._held[index].get(problem, ()) for problem in self._groups[index].problems]
-        held = [some[rank] for rank in range(_HELD_FOR_A_SIZE) for some in leaders if rank < len(some)]
+        leaders = {one: some for one in self._groups[index].problems if (some := self._held[index].get(one))}
+        ranked = [some[rank] for rank in range(_HELD_FOR_A_SIZE) for some in leaders.values() if rank < len(some)]
+        held = list({candidate.spec: candidate for candidate in ranked}.values())[:_MOST_HELD]
         proposals = {probe: found for probe in self._probes[index] if (found := self._proposals.get((index, probe)))}
-        target, limits = self._grounds.target, self._grounds.settings.limits
-        return list(companions(list(dict.fromkeys(held))[:_MOST_HELD], proposals, target, limits))
+        winners, target = [(problem, some[0]) for problem, some in leaders.items()], self._grounds.target
+        return [
+            (probe, [like_the_winners(one, probe, winners, target) for one in candidates])  # as the library would
+            for probe, candidates in companions(held, proposals, target, self._grounds.settings.limits)
+        ]
 
     def run(self, serve: Callable[[Trials, float], None], deadline: float) -> None:
         """`serve` returns when the trials are answered, or at the deadline."""
-        while deadline == math.inf and len(self._proposals) < sum(map(len, self._probes)):
-            self._events.wait(1)
+        while len(self._proposals) < sum(map(len, self._probes)) and time.monotonic() < deadline - self.reserved_s:
+            self._events.wait(_TICK_S)
         trials = Trials(self._grounds)
         chosen = [self._choose(index) if time.monotonic() < deadline else [] for index in range(len(self._groups))]
         for rank in range(max(map(len, chosen), default=0)):

@@ -24,12 +24,12 @@ from tuner.runtime.planner import make_plan
 from tuner.space.auto import auto_candidates
 from tuner.space.cost import estimate_us
 
-_MOST_PROBES, _PROBES_FOR_A_SIZE = 48, 4
+_MOST_PROBES, _PROBES_FOR_A_SIZE = 64, 6
 _NEIGHBOURS, _FARTHEST = 5, 4.5  # in doublings
 _ALIGNMENTS = (32, 8, 1, 256)  # of M, N, batch and K, kept where both neighbours have them
 _PROPOSALS = 3  # for each probe
-_MOST_COMPANIONS = 32
-_LEAST_GAIN = 0.04  # in speed, summed over the probes
+_MOST_COMPANIONS = 40
+_LEAST_GAIN = 0.03  # in speed, summed over the probes
 _RIVALS = 2  # that are timed beside a companion, since only a ratio tells how far the model is off
 
 

@@ -79,12 +79,12 @@ class Campaign:
         self._winners: list[dict[Candidate, None]] = [{} for _ in courses]
         self._general: dict[int, tuple[Candidate, Place]] = {}  # of each group, the best that takes any size
         self._ahead = self._wanted_later()
-        self._started = self._deadline = math.inf
+        self._started = self._deadline = self._end = math.inf  # the search aims for the deadline
 
     def run(self, started: float, for_library: bool = True) -> None:
         """The time limit counts from `started`. However this ends, the store has a standing for what was measured."""
-        end = started + (self._grounds.search.time_limit_s or math.inf)
-        self._started, self._deadline = started, end - for_library * self._companions.reserved_s
+        self._end = started + (self._grounds.search.time_limit_s or math.inf)
+        self._started, self._deadline = started, self._end - for_library * self._companions.reserved_s
         with ExitStack() as stack:
             for part in (self._forge, self._dispatcher, self._scout, self._companions):
                 stack.enter_context(closing(part))
@@ -95,7 +95,7 @@ class Campaign:
                 if not self._search():
                     self._abandon()
                 elif for_library:
-                    self._companions.run(self._serve, end)
+                    self._companions.run(self._serve, self._end)
                     self._choose_fallbacks()
             except KeyboardInterrupt:
                 self._abandon()
@@ -118,7 +118,7 @@ class Campaign:
 
     def _keep_time(self) -> None:
         now = time.monotonic()
-        out_of_time = now > self._deadline
+        out_of_time = now > self._end  # a listed problem with no result yet comes before any companion
         if out_of_time and (self._open or self._closed) and (left := len(self._waiting) + len(self._scout.places)):
             self._observer.note(f"the time limit came before {left} of {self._total} problems had their turn")
             self._skip_the_rest()
@@ -238,7 +238,7 @@ class Campaign:
 
     def _show_progress(self) -> None:
         done = (self._closed + sum(decider.contest.progress for decider in self._open)) / max(self._total, 1)
-        elapsed = (time.monotonic() - self._started) / (self._deadline - self._started)
+        elapsed = (time.monotonic() - self._started) / (self._end - self._started)
         self._observer.advance(int(1000 * min(max(done, elapsed), 1)), 1000)
 
     def _serve(self, trials: Trials, deadline: float = math.inf) -> None:

@@ -12,6 +12,8 @@ from tuner.model.problem import Scalars
 from tuner.runtime.plan import Plan
 
 FINAL_BUDGET_US = 500_000.0
+# A GPU runs its first tenth of a second of load above its power limit, then overshoots, and only then holds a clock.
+SUSTAINED_US = 300_000.0
 _FINAL_ROUNDS = range(3, 21)
 
 
@@ -52,8 +54,12 @@ def retime(
     budget_us: float = FINAL_BUDGET_US,
     flush: bool = False,
     most_copies: float = math.inf,
+    load_us: float = 0.0,
 ) -> list[Times]:
-    """Times finalists against each other in alternating rounds. Each comes with an estimate of its time."""
+    """Times finalists against each other in alternating rounds, after `load_us` of rounds that do not count.
+
+    Each comes with an estimate of its time.
+    """
     with ExitStack() as stack:
         batches = [
             stack.enter_context(closing(Batch(fixture, binder, us, sample_us, most_copies=most_copies, flush=flush)))
@@ -62,6 +68,8 @@ def retime(
         round_us = sum(batch.launches * us for batch, (_, us) in zip(batches, entrants, strict=True))
         rounds = max(_FINAL_ROUNDS.start, min(int(budget_us / max(round_us, 1)), _FINAL_ROUNDS.stop))
         if round_us * _FINAL_ROUNDS.start < budget_us:  # launches too long for this need no warm-up
+            for batch in batches * math.ceil(load_us / max(round_us, 1)):
+                batch.sample()
             for batch in batches:
                 settle(batch)
         return levelled(interleave(batches, max(rounds, fixture.settings.outputs.repeats)))

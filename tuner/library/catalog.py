@@ -81,13 +81,13 @@ class Catalog:
         size, passed = problem.size.mnbk, ""
         tuned = (tuned.problem.size.mnbk for shelf in self._shelves for tuned in shelf.tuned)
         nearest = min(tuned, key=partial(distance, size), default=None)
-        for option in self._ranking.ranked(problem) if nearest else ():
+        for candidate, shelf in self._ranking.ranked(problem) if nearest else ():
             reason = (
                 f"{list(size)} has no winner that takes the call; this is the valid kernel with the least estimated "
                 f"time, by the cost model corrected by the times measured around {list(nearest or ())}{passed}"
             )
-            choice = Choice(option.candidate.name, "estimated", nearest, reason)
-            if pick := self._pick(choice, option.candidate, option.shelf, problem, alignment):
+            choice = Choice(candidate.name, "estimated", nearest, reason)
+            if pick := self._pick(choice, candidate, shelf, problem, alignment):
                 yield pick
             else:
                 passed = passed or f" (passed over {self.passed_over})"

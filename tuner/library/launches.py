@@ -1,0 +1,66 @@
+"""Launch values for a kernel on a size where it was not tuned."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from tuner.logic.select import distance
+from tuner.model.candidate import Candidate
+from tuner.model.integers import ceil_div
+from tuner.model.parameters import Value
+from tuner.model.problem import Problem
+from tuner.model.targets import Target
+from tuner.space.families import resolve
+from tuner.space.rules import Rejected
+
+_SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+_HINTS = ("NonTemporalA", "NonTemporalB")
+# What suits the caches depends on the size and hardly on the tile. The cost model does not see it, and it is worth 15%.
+_OF_THE_SIZE = (*_HINTS, "EarlyPrefetch", "WorkGroupMapping")
+_VOTERS, _FEW_TILES = 4, 8
+_REACH = 1.0  # in doublings: a measurement this far away counts half
+
+
+def closeness(one: Problem, other: Problem) -> float:
+    return 1 / (1 + (distance(one.size.mnbk, other.size.mnbk) / _REACH) ** 4)
+
+
+def _relaunched(candidate: Candidate, values: Mapping[str, Value], target: Target) -> Candidate | None:
+    """None where the family's rules refuse the values, or they would take another kernel."""
+    with suppress(Rejected):
+        other = resolve(candidate.solution.updated(values), candidate.spec.type, target)
+        return other if other.spec == candidate.spec else None
+    return None
+
+
+def with_other_splits(candidate: Candidate, target: Target) -> Iterator[Candidate]:
+    changes = ({"StreamK": 0}, *({"StreamK": 0, "GlobalSplitU": splits} for splits in _SPLITS))
+    return filter(None, (_relaunched(candidate, change, target) for change in changes))
+
+
+def _rereads(candidate: Candidate, problem: Problem, target: Target) -> bool:
+    """Whether later waves of tiles need both operands again, so that neither should leave the cache early."""
+    across, along = ceil_div(problem.size.m, candidate.spec.tile_m), ceil_div(problem.size.n, candidate.spec.tile_n)
+    return min(across, along) > _FEW_TILES and across * along > target.compute_units
+
+
+def like_the_winners(
+    candidate: Candidate, problem: Problem, winners: Sequence[tuple[Problem, Candidate]], target: Target
+) -> Candidate:
+    """With the cache hints and tile order that most of its family's nearest winners have."""
+    kin = [(closeness(problem, tuned), won) for tuned, won in winners if won.spec.tag == candidate.spec.tag]
+    voters = sorted(kin, key=lambda voter: -voter[0])[:_VOTERS]
+    wanted: dict[str, Value] = {}
+    for name in _OF_THE_SIZE:
+        votes: dict[Value, float] = defaultdict(float)
+        for weight, won in voters:
+            votes[won.resolved[name]] += weight
+        wanted[name] = max(votes, key=votes.__getitem__, default=candidate.resolved[name])
+    if _rereads(candidate, problem, target):
+        wanted |= dict.fromkeys(_HINTS, 0)
+    if candidate.launch.persistent > 1:  # its order decides which operand it keeps
+        del wanted["WorkGroupMapping"]
+    for name, value in wanted.items():
+        if value != candidate.resolved[name]:
+            candidate = _relaunched(candidate, {name: value}, target) or candidate
+    return candidate
