@@ -52,9 +52,9 @@ def tune(sizes: Sequence[Shape], folder: Path, seconds: float, rotating_mb: int,
         "BenchmarkProblems": [[_TYPE, {"ForkParameters": "auto", "BenchmarkFinalParameters": listed}]],
     }
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "linear_layers.json").write_text(json.dumps(config))
     started = time.monotonic()
-    results = tuner.run(folder / "config.json", folder, time_limit=seconds, **more)
+    results = tuner.run(folder / "linear_layers.json", folder, time_limit=seconds, **more)
     (group,), took = results.campaign.groups, time.monotonic() - started
     tried = [len(result.measurements) for result in group.problems]
     print(f"tuned {len(sizes)} sizes in {took:.1f} s: {min(tried)} to {max(tried)} candidates each, "
