@@ -15,6 +15,7 @@ from tuner.campaign.search import Search
 from tuner.campaign.stations import FixedFleet
 from tuner.codegen.builder import Builder
 from tuner.devices.discovery import Choice
+from tuner.export.report.findings import failures
 from tuner.harness.timing import Times
 from tuner.library.catalog import Catalog
 from tuner.logic.manifest import find_manifest, read_package
@@ -107,6 +108,7 @@ def test_a_wrong_companion_fails_the_run_and_stays_out_of_the_library(tmp_path, 
     (group,) = results.campaign.groups
     assert group.probes
     assert not results.succeeded
+    assert [failure.status for failure in failures(group)] == ["wrong"]
     assert set(shelf.solutions) <= set(group.candidates)
 
 

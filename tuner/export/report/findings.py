@@ -2,12 +2,14 @@
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import fmean
 
 from tuner.model.candidate import Candidate
-from tuner.model.measurement import Status
+from tuner.model.measurement import Measurement, Status
 from tuner.model.parameters import Value
+from tuner.model.problem import Problem
 from tuner.store.records import GroupResult, ProblemResult
 
 _EXAMPLES = 3
@@ -78,15 +80,22 @@ class Failures:
     examples: list[tuple[str, list[int], str]]  # solution, size, message
 
 
-def failures(group: GroupResult) -> list[Failures]:
-    found: dict[Status, list[tuple[int, tuple[int, ...], str]]] = defaultdict(list)
+def trials(group: GroupResult) -> Iterator[tuple[Candidate, Problem, Measurement]]:
+    """On its problems, and those of a library's companions between them."""
     for result in group.problems:
-        for number, measurement in result.measurements.items():
-            if measurement.status is not Status.OK:
-                found[measurement.status].append((number, result.problem.size.mnbk, measurement.message))
+        yield from ((group.candidates[n], result.problem, found) for n, found in result.measurements.items())
+    for probe in group.probes:
+        yield from ((candidate, probe.problem, found) for candidate, found in probe.trials)
+
+
+def failures(group: GroupResult) -> list[Failures]:
+    found: dict[Status, list[tuple[Candidate, tuple[int, ...], str]]] = defaultdict(list)
+    for candidate, problem, measurement in trials(group):
+        if measurement.status is not Status.OK:
+            found[measurement.status].append((candidate, problem.size.mnbk, measurement.message))
     summaries = []
     for status in (status for status in Status if status in found):
-        distinct = list({message: (number, size) for number, size, message in found[status]}.items())[:_EXAMPLES]
-        examples = [(group.candidates[number].short_name, list(size), message) for message, (number, size) in distinct]
+        distinct = list({message: (one, size) for one, size, message in found[status]}.items())[:_EXAMPLES]
+        examples = [(one.short_name, list(size), message) for message, (one, size) in distinct]
         summaries.append(Failures(status.value.replace("_", " "), len(found[status]), examples))
     return summaries

@@ -7,7 +7,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 import tuner
 from tuner.export.report import charts
-from tuner.export.report.findings import failures, parameter_scores, shares
+from tuner.export.report.findings import failures, parameter_scores, shares, trials
 from tuner.export.winners import winner_rows
 from tuner.files import shipped
 from tuner.model.integers import ceil_div
@@ -29,7 +29,7 @@ def report_page(campaign: CampaignResult) -> str:
     pages = [timed[start : start + each] for start in range(0, len(timed), each)]
     baselines = [result.standing.baseline for _, result in results if result.standing.baseline]
     ratios = [ratio for row in rows if isinstance(ratio := row["ratio"], float)]
-    statuses = Counter(found.status for _, result in results for found in result.measurements.values())
+    statuses = Counter(found.status for group in campaign.groups for _, _, found in trials(group))
     environment = Environment(
         loader=FileSystemLoader(shipped("templates") / "report"),
         autoescape=True,
