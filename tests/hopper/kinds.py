@@ -45,7 +45,9 @@ KINDS = {
     "deferred_short_k": case((72, 2, 1, 2, 1), (2312, 2184, 1, 72), DeferStores=True, beta=False),
     "deferred_sums": case((96, 2, 1, 2, 1), MANY_TILES, DeferStores=True, fused=Activation.GELU),
     "deferred_f32": case((128, 1, 1, 2, 1), (2312, 2184, 1, 656), dest=T.F32, DeferStores=True, StoreStages=4),
-    "deferred_c_ahead": case((128, 1, 1, 2, 1), MANY_TILES, dest=T.F32, DeferStores=True, StreamK=2),
+    "deferred_c_ahead": case(
+        (128, 1, 1, 2, 1), MANY_TILES, dest=T.F32, DeferStores=True, StreamK=2, PrefetchEpilogue=True
+    ),
     "several_launches": case((8, 1, 1, 1, 1), (2312, 1800, 1, 200), StreamK=2),
     "unrolled_gelu": case(
         (256, 1, 1, 2, 1), MANY_TILES, DeferStores=True, fused=Activation.GELU, UnrollActivation="gelu", beta=False

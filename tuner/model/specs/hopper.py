@@ -111,6 +111,7 @@ class HopperSpec(GemmSpec):
     side: SharedTile | None = None  # X's sparse positions or block scales
     width_step: int = 0  # a tile with fewer columns takes a narrower instruction, in these steps
     unrolled: Activation | None = None  # gets an unrolled epilogue beside the loop that serves them all
+    warms_c: bool = False  # C is prefetched to L2 a tile ahead of the store buffers
 
     @property
     def arguments(self) -> Struct:
@@ -181,15 +182,6 @@ class HopperSpec(GemmSpec):
         """Whether the tile that waits is still to have its epilogue, or is rounded and takes half the registers."""
         roundable = self.stored_type.bits == 16 and (self.unrolled is not None or not self.rolls_epilogue)
         return self.defers_stores and not roundable
-
-    @property
-    def warms_c(self) -> bool:
-        return (
-            self.defers_sums
-            and self.type.use_beta
-            and not self.partial_sums
-            and self.store_stages < self.buffers_per_tile
-        )
 
     # The epilogue takes a slab in pieces of `piece` columns. For TMA, a few pieces fill one store buffer.
 

@@ -20,7 +20,11 @@ def _with_reachable_output(spec: HopperSpec, members: list[Member]) -> HopperSpe
     """TMA moves whole 16 bytes. For any other C or D, the same main loop stores from its registers."""
     outputs = [member.tensors[name] for member in members for name in "cd" if name in member.tensors]
     whole = all(suits_tma(tensor) and tensor.dtype.bytes(tensor.rows) % TMA_ALIGNMENT == 0 for tensor in outputs)
-    return spec if whole or spec.partial_sums else replace(spec, store_stages=0, defers_stores=False, unrolled=None)
+    return (
+        spec
+        if whole or spec.partial_sums
+        else replace(spec, store_stages=0, defers_stores=False, unrolled=None, warms_c=False)
+    )
 
 
 def _cluster_tiles(spec: HopperSpec, size: Size) -> tuple[int, int]:

@@ -26,6 +26,7 @@ _ARRANGEMENTS = (
 _MOST_SUMS = {1: 208, 2: 208, 3: 100}  # registers for a lane's sums, by the number of consumers
 _KEPT, _TWINS = 10, 2  # tiles for each way of working, and arrangements of one tile
 _SHORT_FLOPS = 1e11  # below this, a kernel's first microsecond shows in its time
+_SHORT_K = 24  # steps
 _WITHIN = 1.3  # times the best estimate
 
 
@@ -113,10 +114,16 @@ def _kernel_variants(shape: Shape, problem: Problem, target: Target) -> Iterator
         yield {"BlocksPerUnit": 2}
     if staged and m * n <= 128 * 32:
         yield {"StoreStages": 0}
-    if staged and several_tiles and steps <= 24:  # the output is a large part of the work, and gets the room
+    if staged and several_tiles and steps <= _SHORT_K:  # the output is a large part of the work, and gets the room
         yield {"Stages": 3 if m + n > 256 else 4}
         if 2 <= steps <= 8 and not shape.stream_k:
             yield {"Stages": steps, "Persistent": 2}
+
+
+def _bound_by_c(shape: Shape, problem: Problem, target: Target) -> bool:
+    """Whether C and D stream through many tiles with little K between them."""
+    staged = shape.cluster[2] == 1 and shape.splits == 1 and shape.tiles(problem) > target.compute_units
+    return problem.type.use_beta and staged and problem.size.k <= _SHORT_K * usual_depth(problem.type)
 
 
 def _launch_variants(shape: Shape, problem: Problem, target: Target, in_runs: bool) -> Iterator[dict[str, Value]]:
@@ -128,9 +135,12 @@ def _launch_variants(shape: Shape, problem: Problem, target: Target, in_runs: bo
     elif shape.tiles(problem) > target.compute_units * problem.size.batch:
         bands = (8, 4, 16, -8)
     hints: list[dict[str, Value]] = [{}]
-    if min(across, along) <= 4 and not in_runs:  # an operand streams past about once
-        hints += [{"NonTemporalA" if size.m >= size.n else "NonTemporalB": 4}, {"NonTemporalA": 4, "NonTemporalB": 4}]
     prefetches = (1, 0) if problem.flops < _SHORT_FLOPS else (0,)
+    if _bound_by_c(shape, problem, target):
+        hints += [{"NonTemporalC": 4, "NonTemporalD": 4}]
+        bands, prefetches = (bands, (1, 8)) if in_runs else ((4, -8), prefetches[:1])
+    elif min(across, along) <= 4 and not in_runs:  # an operand streams past about once
+        hints += [{"NonTemporalA" if size.m >= size.n else "NonTemporalB": 4}, {"NonTemporalA": 4, "NonTemporalB": 4}]
     for band, hint, early in itertools.product(dict.fromkeys(min(band, along) for band in bands), hints, prefetches):
         yield hint | {"StaggerU": 0, "WorkGroupMapping": band, "EarlyPrefetch": early}
 
@@ -153,6 +163,7 @@ def propose(problem: Problem, target: Target) -> Iterator[Solution]:
             "Persistent": 3 if shape.narrows else 1,
             "UnrollActivation": str(problem.activation),
         }
-        for kernel in _kernel_variants(shape, problem, target):
+        warming = (True, False) if _bound_by_c(shape, problem, target) else (False,)
+        for kernel, warms in itertools.product(_kernel_variants(shape, problem, target), warming):
             for launch in _launch_variants(shape, problem, target, "Persistent" in kernel):
-                yield Solution(values | kernel | launch)
+                yield Solution(values | kernel | launch | {"PrefetchEpilogue": warms})

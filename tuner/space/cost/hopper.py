@@ -69,7 +69,7 @@ class Rates(NamedTuple):
     repack: float = 4500
     overlap: float = 3  # of DRAM's time with the rest, as the power of a norm
     shallow_queue: float = 0.03  # for each stage that the ring is short of four
-    streaming: float = 0.02  # gained by evict-first loads, where memory is the bound
+    streaming: float = 0.02  # gained by evict-first loads of A or B, or by prefetching C, where memory is the bound
     short_ring: float = 0.1  # where C is read, and the store buffers hold less than a tile
 
 
@@ -183,7 +183,11 @@ def estimate_us(
     waits_for_c = spec.type.use_beta and spec.store_stages < spec.buffers_per_tile and not spec.warms_c
     slowed += rates.short_ring * waits_for_c * min(1.0, 1024 / max(problem.size.k, 1))
     estimate = shape_us(shape, problem, target, spec.dtype.bytes(), spec.promotes, rates)
-    slowed -= rates.streaming * launch.streaming.bit_count() * (memory_us(problem, target, rates) > 0.4 * estimate)
+    slowed -= (
+        rates.streaming
+        * ((launch.streaming & 3).bit_count() + spec.warms_c)
+        * (memory_us(problem, target, rates) > 0.4 * estimate)
+    )
     stored = zip((problem.type.a, problem.type.b), (spec.a, spec.b), (problem.size.lda, problem.size.ldb), strict=True)
     repacks = spec.side is None and any(
         operand.storage.bits != tile.dtype.bits or operand.k_contiguous != tile.k_major or tile.dtype.bytes(ld) % 16

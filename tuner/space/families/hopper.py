@@ -37,6 +37,7 @@ _OWN = (
     "DeferStores",
     "WidthStep",
     "UnrollActivation",
+    "PrefetchEpilogue",
     "StaggerU",
     "StaggerUStride",
 )
@@ -129,6 +130,7 @@ def _fitted(
     step: int,
     unrolled: str,
     defers: bool,
+    warms: bool,
     target: Target,
 ) -> HopperSpec:
     """With all that its depth leaves alone, and one store buffer or none."""
@@ -136,6 +138,7 @@ def _fitted(
     spec = replace(spec, store_stages=stores, partial_sums=split, stream_k=stream_k, blocks_per_unit=blocks)
     if stores and spec.stored_type.bytes(spec.store_box[0]) < 16:
         spec = replace(spec, store_stages=0)
+    spec = replace(spec, warms_c=bool(warms and spec.store_stages and spec.type.use_beta and not split))
     spec = _unrolling(_narrowing(spec, step), unrolled)
     spec = _deferring(spec) if defers else spec
     enforce([register_overflow], spec, target)
@@ -212,7 +215,8 @@ def derive(each: Stages, kind: ProblemType, target: Target) -> tuple[HopperSpec,
     deep = each(_checked_shape, target, *shape, each["DepthU"], kind)
     fitted = each(
         _fitted, each(_shaped, *shape, -1, kind), split, stream_k, each(not_, each["StoreStages"]),
-        each["BlocksPerUnit"], each["WidthStep"], each["UnrollActivation"], each.flag("DeferStores"), target,
+        each["BlocksPerUnit"], each["WidthStep"], each["UnrollActivation"], each.flag("DeferStores"),
+        each.flag("PrefetchEpilogue"), target,
     )  # fmt: skip
     room = each(_room, fitted, target)
     buffers = each(_buffers, room, deep.stage_bytes, each["Stages"], each["StoreStages"])
@@ -243,6 +247,7 @@ def resolve(solution: Solution, kind: ProblemType, target: Target) -> Candidate:
         "StoreStages": spec.store_stages,
         "DeferStores": spec.defers_stores,
         "WidthStep": spec.width_step,
+        "PrefetchEpilogue": spec.warms_c,
         "UnrollActivation": "" if spec.unrolled is None else str(spec.unrolled),
         "StaggerU": launch.stagger,
         "StaggerUStride": launch.stagger_stride * step_bytes or 256,
