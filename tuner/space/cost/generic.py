@@ -4,7 +4,7 @@ from tuner.model.candidate import Candidate
 from tuner.model.integers import ceil_div
 from tuner.model.problem import Problem
 from tuner.model.targets import Target
-from tuner.space.cost.hopper import memory_us
+from tuner.space.cost.memory import memory_us
 
 _MULTIPLY_ADDS = {"host": 16, "cuda": 1024, "hip": 1024}  # a clock and unit
 _LOAD_BYTES = 32  # a clock and unit

@@ -7,6 +7,7 @@ from tuner.model.integers import ceil_div, power_of_two_dividing, round_up
 from tuner.model.problem import Operand, Problem
 from tuner.model.specs.hopper import SLAB, HopperSpec, cluster_capacity
 from tuner.model.targets import Target
+from tuner.space.cost.memory import memory_us
 
 
 class Shape(NamedTuple):
@@ -48,7 +49,6 @@ class Rates(NamedTuple):
     shared: float = 170
     ingest: float = 60  # into one multiprocessor
     l2: float = 5800  # out of the whole cache
-    dram_share: float = 0.87
     launch: float = 2800
     stage: float = 260  # the least that one takes
     promotion: float = 0.09  # added while another warpgroup covers the wait
@@ -121,14 +121,11 @@ def _epilogue_clocks(shape: Shape, problem: Problem, rates: Rates) -> float:
     return rates.tile_end + m * n / 128 * per_sum
 
 
-def memory_us(problem: Problem, target: Target, rates: Rates = RATES) -> float:
-    """Every matrix moved once."""
-    kind, moved = problem.type, 0
-    for size in problem.sizes:
-        for operand, rows in ((kind.a, size.m), (kind.b, size.n)):
-            moved += size.batch * operand.storage.bytes(rows * size.k) * (9 if operand.sparse else 16) // 16
-        moved += size.batch * kind.dest.bytes(size.m * size.n) * (1 + kind.use_beta)
-    return moved / (target.bandwidth_gb_s * rates.dram_share * 1e3)
+def _narrowed(shape: Shape, problem: Problem) -> Shape:
+    """With the mean width of its tiles."""
+    extents = (((s.n, s.m) if shape.swapped else (s.m, s.n), s.batch) for s in problem.sizes)
+    columns = sum(ceil_div(x, shape.x) * y * batch for (x, y), batch in extents)
+    return shape._replace(width=round_up(ceil_div(columns, shape.tiles(problem)), 8)) if columns else shape
 
 
 def shape_us(
@@ -145,26 +142,17 @@ def shape_us(
     shared = shape.stream_k and items % capacity > 0
     waves = items / capacity if shared else ceil_div(items, capacity)
     busy = blocks * (capacity if shared else min(items, capacity))
-    if shape.narrows:
-        used = sum(
-            (s.m if shape.swapped else s.n) * ceil_div(s.n if shape.swapped else s.m, shape.x) * s.batch
-            for s in problem.sizes
-        )
-        shape = shape._replace(width=round_up(ceil_div(used, shape.tiles(problem)), 8))
-    main, end = (
-        steps * _step_clocks(shape, problem, promotes, busy, waves, rates),
-        _epilogue_clocks(shape, problem, rates),
-    )
-    clocks = (
-        waves * _soft_max(main, end) + end if shape.teams > 1 or shape.defers else waves * main + max(waves, 1) * end
-    )
+    shape = _narrowed(shape, problem) if shape.narrows else shape
+    main = steps * _step_clocks(shape, problem, promotes, busy, waves, rates)
+    end, overlaps = _epilogue_clocks(shape, problem, rates), shape.teams > 1 or shape.defers
+    clocks = waves * _soft_max(main, end) + end if overlaps else waves * main + max(waves, 1) * end
     extra = rates.exchange * (cluster_k > 1)
     if shared:
         handovers = 2 + max(0.0, 1 / waves - 1)
         extra = rates.handover + handovers * 4 * m * n / rates.handover_rate + rates.stream_k_misses * clocks
     elif shape.splits > 1:
         extra = rates.reduction + 4 * size.m * size.n * size.batch * shape.splits / rates.slices
-    dram = memory_us(problem, target, rates) * rates.clock_mhz
+    dram = memory_us(problem, target) * rates.clock_mhz
     return (rates.launch + _soft_max(clocks, dram, power=rates.overlap) + extra) / rates.clock_mhz
 
 
@@ -183,11 +171,8 @@ def estimate_us(
     waits_for_c = spec.type.use_beta and spec.store_stages < spec.buffers_per_tile and not spec.warms_c
     slowed += rates.short_ring * waits_for_c * min(1.0, 1024 / max(problem.size.k, 1))
     estimate = shape_us(shape, problem, target, spec.dtype.bytes(), spec.promotes, rates)
-    slowed -= (
-        rates.streaming
-        * ((launch.streaming & 3).bit_count() + spec.warms_c)
-        * (memory_us(problem, target, rates) > 0.4 * estimate)
-    )
+    if memory_us(problem, target) > 0.4 * estimate:
+        slowed -= rates.streaming * ((launch.streaming & 3).bit_count() + spec.warms_c)
     stored = zip((problem.type.a, problem.type.b), (spec.a, spec.b), (problem.size.lda, problem.size.ldb), strict=True)
     repacks = spec.side is None and any(
         operand.storage.bits != tile.dtype.bits or operand.k_contiguous != tile.k_major or tile.dtype.bytes(ld) % 16
