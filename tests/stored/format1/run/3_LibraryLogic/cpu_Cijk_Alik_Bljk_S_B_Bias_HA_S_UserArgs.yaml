@@ -105,7 +105,7 @@
       Family: cpu
       Parameters: {}
       OutsideTensileRanges: []
-      Kernel: 9f7a53f001c2a3f29d12dcfbc06f88be
+      Kernel: cef318a09ce566dcfe836e2bbf414e60
       Record: '{"launch":{"band":8},"resolved":{"values":{"AssertFree0ElementMultiple":1,"AssertFree1ElementMultiple":1,"AssertSummationElementMultiple":1,"DepthU":32,"GlobalSplitU":1,"ThreadTile":[16,4],"WorkGroup":[2,8,1],"WorkGroupMapping":8}},"solution":{"values":{"DepthU":32,"GlobalSplitU":1,"MatrixInstruction":[16,16,4,1,1,1,1,2,2]}},"spec":{"depth":32,"lanes":8,"micro_m":16,"micro_n":4,"tag":"cpu","tile_m":32,"tile_n":32,"type":{"a":{"k_contiguous":true,"multiplier":"f32","storage":"f32"},"activation_set":"hipblaslt_all","b":{"k_contiguous":true,"multiplier":"f32","storage":"f32"},"bias":1,"bias_types":["f32"],"compute":"f32","dest":"f32"}}}'
     GlobalReadPerMfma: 1.0
     GlobalReadVectorWidthA: -1
@@ -279,9 +279,9 @@
     WorkGroupMappingXCCGroup: -1
 - [2, 3, 0, 1]
 - - - [16, 8, 2, 512, 16, 16, 512, 512]
-    - [0, 5.83259]
+    - [0, 6.46987]
   - - [48, 40, 1, 64, 48, 48, 64, 64]
-    - [0, 24.6976]
+    - [0, 14.741]
 - null
 - null
 - DeviceEfficiency
