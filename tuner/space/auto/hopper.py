@@ -129,7 +129,7 @@ def _bound_by_c(shape: Shape, problem: Problem, target: Target) -> bool:
 def _launch_variants(shape: Shape, problem: Problem, target: Target, in_runs: bool) -> Iterator[dict[str, Value]]:
     (m, n), size = shape.tile, max(problem.sizes, key=lambda size: size.m * size.n)
     across, along = ceil_div(size.m, m * shape.cluster[0]), ceil_div(size.n, n * shape.cluster[1])
-    bands: tuple[int, ...] = (8,)
+    bands: tuple[int, ...] = (8, 1) if across > 1 else (8,)  # within one wave, neighbours share A or else B
     if in_runs:  # a run of tiles shares its rows of A, or its columns of B
         bands = (min(along, 1024), -min(across, 1024))
     elif shape.tiles(problem) > target.compute_units * problem.size.batch:
