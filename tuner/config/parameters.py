@@ -33,7 +33,9 @@ def describe_values(parameter: Parameter) -> str:
         return "any value"
     if isinstance(parameter.default, bool):
         return "true, false"
-    return ", ".join(map(str, values)) if len(values) < 16 else f"{min(values)} to {max(values)}"
+    if len(values) < 16 or isinstance(parameter.default, str):
+        return ", ".join(str(value) or '""' for value in values)
+    return f"{min(values)} to {max(values)}"
 
 
 def of_another_release(name: str) -> bool:

@@ -97,7 +97,9 @@ _OWN = [
     Parameter("StoreStages", -1, range(-1, 33), "Buffers for TMA stores; 0 stores from registers", own=True),
     Parameter("DeferStores", False, _BOOL, "A finished tile waits in registers, and leaves under the next", own=True),
     Parameter("WidthStep", 0, range(0, 129, 16), "A tile with fewer columns narrows its instruction", own=True),
-    Parameter("UnrollActivation", "", ("", *map(str, Activation)), "Gets a faster epilogue of its own", own=True),
+    Parameter(
+        "UnrollActivation", "", ("", *map(str, Activation)), "An activation that gets its own epilogue", own=True
+    ),
     Parameter("EarlyPrefetch", 0, range(65), "K tiles prefetched to L2 while the kernel before ends", own=True),
     Parameter("PrefetchEpilogue", False, _BOOL, "C, bias and scales are prefetched to L2 as a tile starts", own=True),
 ]
