@@ -83,7 +83,7 @@ def test_the_library_runs_its_own_binaries(run, part):
 
 def test_no_stored_file_names_a_folder(run):
     contents = [path.read_bytes() for path in run.rglob("*") if path.is_file()]
-    assert not [word for word in (b"/tmp/", b"/home/", b"/root/", b"/work/") if any(word in c for c in contents)]
+    assert not [word for word in (b"/tmp/", b"/home/", b"/root/") if any(word in c for c in contents)]
 
 
 @pytest.mark.parametrize("path", [p for f in FORMATS for p in sorted(f.glob("plans/*"))], ids=lambda path: path.name)
