@@ -7,11 +7,11 @@ a poor choice there.
 import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
+from tuner.campaign.selection import planned_kernels
 from tuner.logic.select import distance
 from tuner.model.candidate import Candidate
 from tuner.model.config import Group
@@ -19,8 +19,6 @@ from tuner.model.integers import power_of_two_dividing
 from tuner.model.problem import Problem, Size
 from tuner.model.settings import Limits
 from tuner.model.targets import Target
-from tuner.runtime.plan import Inapplicable
-from tuner.runtime.planner import make_plan
 from tuner.space.auto import auto_candidates
 from tuner.space.cost import estimate_us
 
@@ -55,9 +53,7 @@ def probes_of(group: Group) -> list[Problem]:
 
 
 def _takes(candidate: Candidate, problem: Problem, target: Target, limits: Limits) -> bool:
-    with suppress(Inapplicable):
-        return bool(make_plan(candidate, problem, target, limits).steps)
-    return False
+    return any(planned_kernels([(candidate, problem)], target, limits))
 
 
 def proposals_for(group: Group, probe: Problem, target: Target, limits: Limits) -> list[Candidate]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tuner.files import write_atomically
-from tuner.logic.versions import later_format
+from tuner.model.errors import InputError, later_format
 
 INDEX = "outputs.json"
 FORMAT_VERSION = 1  # of the folder's layout and of its CSVs
@@ -18,7 +18,7 @@ def check_format(folder: Path) -> None:
     """A folder with no readable index is taken as it comes."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         if (version := json.loads((folder / INDEX).read_text())["format"]) > FORMAT_VERSION:
-            raise later_format(folder, version, FORMAT_VERSION)
+            raise InputError(later_format(folder, version, FORMAT_VERSION))
 
 
 def _earlier_files(folder: Path) -> list[str]:

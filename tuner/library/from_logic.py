@@ -10,10 +10,9 @@ from pathlib import Path
 from tuner.devices.discovery import device_specs
 from tuner.logic.manifest import ABI_VERSION, Kernel, Manifest, Package, Shelf, Tuned, find_manifest, read_package
 from tuner.logic.records import GENERATOR, OWN_KEY, OWN_KEY_VERSION, Logic, extents
-from tuner.logic.versions import later_format
 from tuner.model.candidate import Candidate
 from tuner.model.canonical import digest, from_plain
-from tuner.model.errors import InputError
+from tuner.model.errors import InputError, later_format
 from tuner.model.problem import Problem, Size
 from tuner.model.settings import Limits
 from tuner.model.specs.base import KernelSpec
@@ -37,7 +36,7 @@ def _own_solutions(path: Path, logic: Logic) -> Iterator[tuple[int, Candidate, s
             own = solution.keys[OWN_KEY]
             try:
                 if own["Version"] > OWN_KEY_VERSION:
-                    raise later_format(f"{path}: {solution.name}", own["Version"], OWN_KEY_VERSION)
+                    raise InputError(later_format(f"{path}: {solution.name}", own["Version"], OWN_KEY_VERSION))
                 record = json.loads(own["Record"])
                 if not is_plain(record["spec"]):
                     raise ValueError("its record holds text that is no name")

@@ -9,11 +9,10 @@ from pathlib import Path
 import msgpack
 
 from tuner.files import file_name
-from tuner.logic.versions import later_format
 from tuner.model.arguments import Struct
 from tuner.model.candidate import Candidate
 from tuner.model.canonical import digest, from_plain, to_plain
-from tuner.model.errors import InputError
+from tuner.model.errors import InputError, later_format
 from tuner.model.launch import Binary
 from tuner.model.problem import Problem, ProblemType
 from tuner.model.settings import Limits
@@ -123,7 +122,7 @@ def read_package(path: Path) -> Package:
         content = path.read_bytes()
         plain = msgpack.unpackb(content) if path.suffix == ".msgpack" else json.loads(content)
         if plain["abi_version"] > ABI_VERSION:
-            raise later_format(path, plain["abi_version"], ABI_VERSION)
+            raise InputError(later_format(path, plain["abi_version"], ABI_VERSION))
         manifest = from_plain(Manifest, plain)
         images = {kernel.sha256: (path.parent / kernel.file).read_bytes() for kernel in manifest.kernels}
     except OSError as error:

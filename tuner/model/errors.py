@@ -19,3 +19,8 @@ class DeviceError(TunerError):
 
 class DeviceMemoryError(DeviceError):
     """An allocation did not fit. The device is still usable."""
+
+
+def later_format(what: object, version: int, known: int) -> str:
+    """The refusal of something that a later release stored."""
+    return f"{what} has format {version}, and this release reads up to {known}: upgrade gemm-tuner"

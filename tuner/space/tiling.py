@@ -76,3 +76,8 @@ def launch_of(each: Stages, **own: int) -> LaunchValues:
 def launch_parameters(launch: LaunchValues) -> dict[str, Value]:
     """Those that give the values which every family has."""
     return dict(zip(LAUNCH_PARAMETERS, (launch.splits, launch.band, *launch.multiples), strict=True))
+
+
+def stagger_stride(asked: int, stagger: int, tile_bytes: int) -> int:
+    """`StaggerUStride`'s bytes as K tiles, each `tile_bytes` long."""
+    return max(1, asked // tile_bytes) if stagger else 0

@@ -11,7 +11,7 @@ from typing import Any
 from tuner.model.arguments import Struct
 from tuner.model.candidate import Candidate
 from tuner.model.canonical import Record, from_json, to_json
-from tuner.model.errors import InputError
+from tuner.model.errors import InputError, later_format
 from tuner.model.launch import Binary
 from tuner.model.measurement import Measurement
 from tuner.model.problem import Problem
@@ -66,9 +66,7 @@ class Store:
     def _prepare(self) -> None:
         version = self._db.execute("PRAGMA user_version").fetchone()[0]
         if version > FORMAT_VERSION:
-            raise StoreError(
-                f"{self.path} has format {version}, and this release reads up to {FORMAT_VERSION}: upgrade gemm-tuner"
-            )
+            raise StoreError(later_format(self.path, version, FORMAT_VERSION))
         if version == 0 and (not self._writing or self._db.execute("SELECT 1 FROM sqlite_master").fetchone()):
             raise StoreError(f"{self.path} holds no results of gemm-tuner")
         if self._writing:

@@ -165,7 +165,7 @@ class HopperSpec(GemmSpec):
 
     @property
     def widths(self) -> tuple[int, ...]:
-        return (*range(self.width_step or self.width, self.width, self.width_step or 1), self.width)
+        return (*range(self.width_step, self.width, self.width_step), self.width) if self.width_step else (self.width,)
 
     @property
     def stored_type(self) -> DataType:

@@ -97,8 +97,7 @@ def _promising(problem: Problem, target: Target, element: int, promotes: bool) -
 def _kernel_variants(shape: Shape, problem: Problem, target: Target) -> Iterator[dict[str, Value]]:
     (m, n), step = shape.tile, usual_depth(problem.type)
     steps = ceil_div(problem.size.k, step)
-    staged = shape.cluster[2] == 1 and shape.splits == 1
-    several_tiles = shape.tiles(problem) > target.compute_units
+    staged, several_tiles = shape.staged, shape.tiles(problem) > target.compute_units
     defers = staged and several_tiles and shape.teams == 1 and steps > 8
     yield {"DeferStores": defers}
     if defers and (problem.type.dest.bits != 16 or problem.activation is not Activation.NONE):
@@ -122,8 +121,8 @@ def _kernel_variants(shape: Shape, problem: Problem, target: Target) -> Iterator
 
 def _bound_by_c(shape: Shape, problem: Problem, target: Target) -> bool:
     """Whether C and D stream through many tiles with little K between them."""
-    staged = shape.cluster[2] == 1 and shape.splits == 1 and shape.tiles(problem) > target.compute_units
-    return problem.type.use_beta and staged and problem.size.k <= _SHORT_K * usual_depth(problem.type)
+    streams = shape.staged and shape.tiles(problem) > target.compute_units
+    return problem.type.use_beta and streams and problem.size.k <= _SHORT_K * usual_depth(problem.type)
 
 
 def _launch_variants(shape: Shape, problem: Problem, target: Target, in_runs: bool) -> Iterator[dict[str, Value]]:

@@ -29,6 +29,11 @@ class Shape(NamedTuple):
     defers: bool = False  # the whole epilogue runs under the next main loop
 
     @property
+    def staged(self) -> bool:
+        """Whether its tiles leave finished, through the store buffers."""
+        return self.cluster[2] == 1 and self.splits == 1
+
+    @property
     def x(self) -> int:
         return SLAB * self.slabs * self.team[0]
 

@@ -23,7 +23,7 @@ from tuner.space.families.hopper_rules import (
 )
 from tuner.space.rules import Rejected, enforce
 from tuner.space.stages import One, Stages
-from tuner.space.tiling import LAUNCH_PARAMETERS, launch_of, launch_parameters
+from tuner.space.tiling import LAUNCH_PARAMETERS, launch_of, launch_parameters, stagger_stride
 
 _STREAMED = ("NonTemporalA", "NonTemporalB", "NonTemporalC", "NonTemporalD")
 _OWN = (
@@ -195,10 +195,6 @@ def _streaming(stores_by_tma: int, *policies: int) -> int:
     return sum(bool(bits & 4) << index for index, bits in enumerate(policies if stores_by_tma else policies[:2]))
 
 
-def _stagger_stride(asked: int, stagger: int, dtype: DataType, depth: int) -> int:
-    return max(1, asked // dtype.bytes(depth)) if stagger else 0
-
-
 def _persistent(asked: int, stream_k: int, cluster_k: int, kind: ProblemType) -> int:
     return 1 if stream_k else (asked if kind.grouped or asked < 3 else 1) * (cluster_k == 1)
 
@@ -227,7 +223,7 @@ def derive(each: Stages, kind: ProblemType, target: Target) -> tuple[HopperSpec,
     return spec, launch_of(
         each,
         stagger=stagger,
-        stagger_stride=each(_stagger_stride, each["StaggerUStride"], stagger, deep.dtype, deep.depth),
+        stagger_stride=each(stagger_stride, each["StaggerUStride"], stagger, each(T.bytes, deep.dtype, deep.depth)),
         stream_k=each(min, each.integer("StreamK"), 2),
         persistent=each(_persistent, each["Persistent"], stream_k, cluster_k, kind),
         early_prefetch=each.integer("EarlyPrefetch"),

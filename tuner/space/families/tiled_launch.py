@@ -4,7 +4,7 @@ from tuner.model.candidate import LaunchValues
 from tuner.model.parameters import Value
 from tuner.model.targets import Target
 from tuner.space.stages import Stages
-from tuner.space.tiling import LAUNCH_PARAMETERS, launch_of, launch_parameters
+from tuner.space.tiling import LAUNCH_PARAMETERS, launch_of, launch_parameters, stagger_stride
 
 LAUNCH = (
     *LAUNCH_PARAMETERS,
@@ -29,10 +29,6 @@ def _chiplet_span(asked: int, chiplets: int, target: Target) -> int:
     return 0 if chiplets == 1 else target.compute_units if asked < 0 else asked
 
 
-def _stagger_stride(asked: int, stagger: int, tile_bytes: int) -> int:
-    return max(1, asked // tile_bytes) if stagger else 0
-
-
 def tiled_launch(each: Stages, tile_bytes: int, grouped: bool, target: Target) -> LaunchValues:
     """`tile_bytes` is the length of one K tile in a row of A, or 0 for a kernel that takes them in order."""
     stream_k = 0 if grouped else each(min, each.integer("StreamK"), 3)
@@ -45,7 +41,7 @@ def tiled_launch(each: Stages, tile_bytes: int, grouped: bool, target: Target) -
         chiplets=chiplets,
         chiplet_span=each(_chiplet_span, each["WorkGroupMappingXCCGroup"], chiplets, target),
         stagger=stagger,
-        stagger_stride=each(_stagger_stride, each["StaggerUStride"], stagger, tile_bytes),
+        stagger_stride=each(stagger_stride, each["StaggerUStride"], stagger, tile_bytes),
         stagger_mapping=each(lambda asked, stagger: asked if stagger else 0, each["StaggerUMapping"], stagger),
     )
 
@@ -63,6 +59,6 @@ def launch_names(launch: LaunchValues, summing: str, tile_bytes: int, target: Ta
     }
     if launch.stagger:
         strides = (256, *(16 << shift for shift in range(8)), 0)
-        spelled = next(it for it in strides if _stagger_stride(it, launch.stagger, tile_bytes) == launch.stagger_stride)
+        spelled = next(it for it in strides if stagger_stride(it, launch.stagger, tile_bytes) == launch.stagger_stride)
         found |= {"StaggerUStride": spelled, "StaggerUMapping": launch.stagger_mapping}
     return found
