@@ -90,6 +90,31 @@ def test_a_new_count_is_launched_as_the_general_path_would_launch_it(scripted, m
     assert [launches(library, device, x, out) for x, out in calls] == wanted
 
 
+def test_a_count_with_as_many_tiles_as_an_earlier_one_needs_no_planner(scripted, monkeypatch):
+    w = halves(4096, 1024).T
+    x, out = halves(500, 1024), halves(500, 4096)
+    counts = range(251, 500, 2)  # odd, so that every descriptor is used
+
+    def launches(library, device, n):
+        device.launched.clear()
+        library.matmul(x[:n], w, out=out[:n], alpha=n % 3)
+        return list(device.launched)
+
+    library, device = on_recorder(scripted[0])
+    wanted = {}
+    for n in counts:
+        library._calls._token_axes.clear()
+        wanted[n] = launches(library, device, n)
+    single = [n for n in counts if len(wanted[n]) == 1]
+    assert len(single) > 50
+
+    library, device = on_recorder(scripted[0])
+    library.intervals(x, w, out=out)
+    monkeypatch.setattr("tuner.runtime.stored.make_plan", None)
+    for _ in range(2):  # each call keeps its own arguments
+        assert [n for n in single if launches(library, device, n) != wanted[n]] == []
+
+
 @pytest.mark.parametrize(("columns", "k"), [(4096, 1028), (4099, 1024), (4099, 1027)])
 def test_an_unaligned_size_that_was_not_tuned_gets_a_fast_kernel(scripted, columns, k):
     library, device = on_recorder(scripted[0])

@@ -1,9 +1,11 @@
 """One kind of call, made ready: everything but the addresses and the scalars is settled."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from numbers import Number
-from typing import Any
+from typing import Any, Self
 
+from tuner.families.registry import family_of
 from tuner.library.arrays import Framework, View
 from tuner.library.catalog import Pick
 from tuner.library.dispatch import ANY_ALIGNMENT
@@ -61,6 +63,8 @@ class Call:
         """The GPU's context must be current."""
         self.framework = framework
         self._runtime = runtime
+        self._plan = pick.plan
+        self._resized_arguments = family_of(pick.candidate.spec).resized_arguments
         self._problem_type = match.problem.type
         self._has_c = "c" in match.arrays or "c.0" in match.arrays
         self._scratch_sizes = (pick.plan.workspace_bytes, pick.plan.flag_bytes)
@@ -79,21 +83,37 @@ class Call:
             writes=self._patched.writes,
             steps=len(kernels),
         )
-        scope: dict[str, Any] = {
+        self._code = launcher_code(form)
+        self._scope: dict[str, Any] = {
             **constants,
-            **self._patched.names(),
             "pointer": framework.pointer,
-            "make_result": framework.maker(match.result),
             "low_bits": pick.plan.alignment - 1,
             "current_stream": framework.stream(runtime.index),
             "runtime": runtime,
             "lock": runtime.lock,
             "scratch_for": self._scratch_for,
-            "launch_in_context": self._launch_in_context,
             "DeviceError": DeviceError,
         }
-        exec(launcher_code(form), scope)
-        self.launcher: Launcher = scope["launcher"]
+        self.launcher = self._make_launcher(match.result)
+
+    def _make_launcher(self, result: View) -> Launcher:
+        scope: dict[str, Any] = self._scope | self._patched.names()
+        scope["make_result"] = self.framework.maker(result)
+        scope["launch_in_context"] = self._launch_in_context
+        exec(self._code, scope)
+        launcher: Launcher = scope["launcher"]
+        return launcher
+
+    def resized(self, n: int, result: View) -> Self | None:
+        """The same call for another N with as many tiles. None where only the planner can make that."""
+        changed = self._resized_arguments(self._plan, n)
+        patched = self._patched.with_arguments(changed) if changed else None
+        if patched is None:
+            return None
+        other = copy.copy(self)
+        other._patched = patched
+        other.launcher = other._make_launcher(result)
+        return other
 
     def _addresses(self, match: LayoutMatch) -> tuple[dict[str, str], dict[str, int]]:
         """The launcher's variable for each buffer of the plan, and the values of those that are constants."""

@@ -71,12 +71,15 @@ class Calls:
         matches = self.dispatcher.layout_matches(Request.of(views, options))
         catalog = self.dispatcher.catalogs[matches[0].problem.type]
         has_range = catalog.tables_for(matches[0].problem) and follows_tokens(matches[0], views)
-        if has_range and (key := key_without_tokens(views, options)):
+        if has_range and (key := key_without_tokens(views, options)) and key not in self._token_axes:
             _remember(self._token_axes, key, TokenAxis(matches[0], catalog))
         return matches
 
+    def _token_axis(self, views: Views, options: Options) -> TokenAxis | None:
+        return self._token_axes.get(key_without_tokens(views, options)) if self._token_axes else None
+
     def _choose(self, views: Views, options: Options, alignment: int) -> tuple[LayoutMatch, Pick]:
-        if self._token_axes and (axis := self._token_axes.get(key_without_tokens(views, options))):
+        if axis := self._token_axis(views, options):
             match = axis.match(views)
             if pick := axis.catalog.measured(match.problem, alignment):
                 return match, pick
@@ -88,7 +91,17 @@ class Calls:
             return Call(self._runtime, framework, match, pick, given)
 
     def _new_call(self, framework: Framework, views: Views, options: Options, alignment: int = ANY_ALIGNMENT) -> Call:
-        return self._make_call(framework, *self._choose(views, options, alignment), views)
+        axis = self._token_axis(views, options) if alignment == ANY_ALIGNMENT else None
+        if axis:
+            with framework.on(self._runtime.index):
+                self._runtime.activate()
+                if call := axis.resized_call(framework, views):
+                    return call
+        match, pick = self._choose(views, options, alignment)
+        call = self._make_call(framework, match, pick, views)
+        if axis:
+            axis.keep(match.problem.size.n, pick, call)
+        return call
 
     def _known_call(self, framework: Framework, given: Given, views: Views, options: Options) -> KnownCall:
         shapes = (given["a"].shape, given["b"].shape)
@@ -152,9 +165,13 @@ class Calls:
             catalog = self.dispatcher.catalogs[match.problem.type]
             for table in catalog.tables_for(match.problem):
                 # Making calls leaves what later ones share: constants, which a capture cannot allocate, the weights'
-                # descriptors, and the launchers' code.
-                for pick in (*table.top_picks(), *table.bottom_picks()):
-                    self._make_call(framework, match, pick, views)
+                # descriptors, the launchers' code, and a call to resize for each tiling.
+                axis = self._token_axis(views, options)
+                for n in (*(interval.high for interval in table.intervals), *table.tiling_starts()):
+                    if pick := table.pick_at(n):
+                        call = self._make_call(framework, match, pick, views)
+                        if axis:
+                            axis.keep(n, pick, call)
                 return table.intervals
         return ()
 

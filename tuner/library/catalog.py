@@ -2,14 +2,16 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from tuner.library.ranking import Ranking
 from tuner.logic.manifest import GroupLibrary, Kernel, Tuned, TunedRange
 from tuner.logic.select import distance
 from tuner.model.candidate import Candidate
+from tuner.model.integers import ceil_div, round_up
 from tuner.model.plan import Inapplicable, Plan
 from tuner.model.problem import Problem
 from tuner.model.specs.base import KernelSpec
@@ -52,6 +54,13 @@ class Pick:
     @property
     def kernels(self) -> Mapping[KernelSpec, Kernel]:
         return dict(zip(self.plan.kernels, self.step_kernels, strict=True))
+
+
+class Tiling(NamedTuple):
+    """Token counts that share this have one kernel and one grid."""
+
+    choice: Choice  # of their interval
+    tiles: int  # along N
 
 
 def _differences(tuned: Problem, wanted: Problem) -> tuple[bool, ...]:
@@ -109,20 +118,26 @@ class RangeTable:
             if plan.alignment <= alignment:
                 yield Pick(self._choices[at], self._candidates[at], plan, kernels)
 
-    def _picks_at(self, counts: Iterable[int]) -> Iterator[Pick]:
+    def pick_at(self, n: int) -> Pick | None:
         example = self.tuned.problem
-        for n in counts:
-            problem = replace(example, size=replace(example.size, n=n))
-            if pick := next(self.picks(problem, _WELL_ALIGNED), None):
-                yield pick
+        return next(self.picks(replace(example, size=replace(example.size, n=n)), _WELL_ALIGNED), None)
 
     def top_picks(self) -> Iterator[Pick]:
         """One for each interval."""
-        return self._picks_at(self._highs)
+        return filter(None, map(self.pick_at, self._highs))
 
-    def bottom_picks(self) -> Iterator[Pick]:
-        """One for each interval. Their last tiles are ragged, so their plans differ from the tops' in form."""
-        return self._picks_at(interval.low for interval in self.intervals)
+    def tiling_of(self, n: int) -> Tiling | None:
+        at = bisect_left(self._highs, n)
+        if n < self.tuned.low or at == len(self._highs) or self._candidates[at].launch.multiples[1] > 1:
+            return None
+        return Tiling(self._choices[at], ceil_div(n, self._candidates[at].spec.tile_n))
+
+    def tiling_starts(self) -> Iterator[int]:
+        """The least N of each tiling. Its last tile is ragged, so its plan has all descriptors that the rest need."""
+        for interval, candidate in zip(self.intervals, self._candidates, strict=True):
+            tile = candidate.spec.tile_n
+            yield interval.low
+            yield from range(round_up(interval.low, tile) + 1, interval.high + 1, tile)
 
 
 class Catalog:
@@ -167,6 +182,9 @@ class Catalog:
         if any(library.solutions[number].spec == candidate.spec for number in library.rebuilt):
             choice = replace(choice, reason=choice.reason + _REBUILT)
         return Pick(choice, candidate, plan, kernels)
+
+    def is_tuned(self, mnbk: tuple[int, int, int, int]) -> bool:
+        return (mnbk,) in self._tuned
 
     def exact(self, problem: Problem, alignment: int) -> Pick | None:
         """The winner of this size, from the tuned problem that is most like this one."""

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
 
-from tuner.library.arrays import View, packed_strides
-from tuner.library.catalog import Catalog
+from tuner.library.arrays import Framework, View, packed_strides
+from tuner.library.call import Call
+from tuner.library.catalog import Catalog, Pick, Tiling
 from tuner.library.layouts import LayoutMatch
 from tuner.library.request import Options
 from tuner.model.problem import Problem, Size
@@ -64,13 +64,39 @@ def follows_tokens(match: LayoutMatch, views: Mapping[str, View]) -> bool:
     )
 
 
-@dataclass(frozen=True)
 class TokenAxis:
-    example: LayoutMatch
-    catalog: Catalog
+    """Its methods take views with the example's key."""
+
+    def __init__(self, example: LayoutMatch, catalog: Catalog) -> None:
+        self.example = example
+        self.catalog = catalog
+        self.table = catalog.tables_for(example.problem)[0]
+        self._calls: dict[Tiling, Call] = {}
+
+    def _result(self, rows: tuple[int, ...]) -> View:
+        like = self.example.result
+        shape = (*rows, like.shape[-1])
+        return View(shape, packed_strides(shape), like.dtype, like.device)
+
+    def keep(self, n: int, pick: Pick, call: Call) -> None:
+        """For `resized_call`, if the pick is that of the table."""
+        tiling = self.table.tiling_of(n)
+        if tiling and tiling.choice is pick.choice:
+            self._calls[tiling] = call
+
+    def resized_call(self, framework: Framework, views: Mapping[str, View]) -> Call | None:
+        """From a call with the same kernel and grid. A size that was tuned by itself has its own winner."""
+        rows = _result_rows(views)
+        n = math.prod(rows)
+        size = self.example.problem.size
+        tiling = self.table.tiling_of(n)
+        call = self._calls.get(tiling) if tiling else None
+        if call is None or call.framework is not framework or self.catalog.is_tuned((size.m, n, size.batch, size.k)):
+            return None
+        return call.resized(n, self._result(rows))
 
     def match(self, views: Mapping[str, View]) -> LayoutMatch:
-        """For views with the example's key. `tensors` stay the example's, which differ only in those given."""
+        """`tensors` stay the example's, which differ only in those given."""
         example = self.example
         like = example.problem
         size = like.size
@@ -84,6 +110,4 @@ class TokenAxis:
             activation=like.activation,
             source_rows=views["a"].shape[0] if "gather" in views else None,
         )
-        shape = (*rows, example.result.shape[-1])
-        result = View(shape, packed_strides(shape), example.result.dtype, example.result.device)
-        return LayoutMatch(problem, example.arrays, result, example.unused, example.tensors)
+        return LayoutMatch(problem, example.arrays, self._result(rows), example.unused, example.tensors)

@@ -1,14 +1,15 @@
 """A plan that is bound once and then run on other tensors: only addresses and changed scalars are written."""
 
+import copy
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from tuner.devices.protocol import Device
 from tuner.model.arguments import Struct
 from tuner.model.launch import TensorMap
-from tuner.model.plan import MapOf, Plan, Pointer, ScalarOf
+from tuner.model.plan import Argument, MapOf, Plan, Pointer, ScalarOf
 from tuner.model.problem import Scalars
 
 _WORD = struct.Struct("Q")
@@ -71,8 +72,12 @@ class PatchedPlan:
         addresses: Mapping[str, str],
     ) -> None:
         """`kernels` has each step's. `addresses` names the variable that will hold each buffer's address."""
+        self._device = device
+        self._descriptors = descriptors
+        self._steps = plan.steps
+        self._kernels = kernels
         self.launches = []
-        self._scalars: list[tuple[Struct, bytearray, str, str]] = []
+        self._scalars: list[tuple[int, str, str]] = []  # the step, the path in its arguments, and the scalar
         self._encoders: list[Callable[[int], bytes]] = []
         writes = []
         for number, (step, (handle, layout)) in enumerate(zip(plan.steps, kernels, strict=True)):
@@ -85,7 +90,7 @@ class PatchedPlan:
                 elif type(value) is Pointer:
                     writes.append(AddressWrite(number, slots[path][0], addresses[value.buffer], value.offset))
                 elif type(value) is ScalarOf:
-                    self._scalars.append((layout, packed, path, value.name))
+                    self._scalars.append((number, path, value.name))
                 elif type(value) is MapOf:
                     write = AddressWrite(number, slots[path][0], addresses[value.pointer.buffer], value.pointer.offset)
                     if template := descriptors.template(value.description):
@@ -99,9 +104,23 @@ class PatchedPlan:
             self.launches.append(device.prepare(handle, step.geometry, packed))
         self.writes = tuple(writes)
 
+    def with_arguments(self, changed: Mapping[str, Argument]) -> Self | None:
+        """A copy of a one-step plan, with other numbers and descriptors. None where it would need other writes."""
+        (step,) = self._steps
+        ((handle, layout),) = self._kernels
+        if self._encoders or not changed.keys() <= step.arguments.keys():
+            return None
+        packed = bytearray(self.launches[0].arguments)
+        for path, value in changed.items():
+            content = self._descriptors.template(value.description) if type(value) is MapOf else value
+            layout.pack_into(packed, path, content)
+        other = copy.copy(self)
+        other.launches = [self._device.prepare(handle, step.geometry, packed)]
+        return other
+
     def set_scalars(self, scalars: Scalars) -> None:
-        for layout, packed, path, name in self._scalars:
-            layout.pack_into(packed, path, getattr(scalars, name))
+        for step, path, name in self._scalars:
+            self._kernels[step].layout.pack_into(self.launches[step].arguments, path, getattr(scalars, name))
 
     def names(self) -> dict[str, object]:
         """What the lines of `write_statement` and `launch_statement` refer to."""

@@ -4,6 +4,7 @@ from tuner.families.common.family import Family
 from tuner.families.hopper.candidates import propose
 from tuner.families.hopper.cost import estimate_us
 from tuner.families.hopper.launch import steps
+from tuner.families.hopper.resize import resized_arguments
 from tuner.families.hopper.resolve import READS, derive, resolve
 from tuner.families.hopper.spec import SLAB, HopperSpec
 from tuner.model.architectures import Capability
@@ -19,5 +20,6 @@ HOPPER = Family(
     propose=propose,
     estimate_us=estimate_us,
     plan=steps,
+    resized_arguments=resized_arguments,
     compile_s=0.9,
 )
