@@ -102,6 +102,7 @@ _OWN = [
     Parameter("BlocksPerUnit", 1, (1, 2, 3, 4), "Blocks that fit one multiprocessor together", own=True),
     Parameter("StoreStages", -1, range(-1, 33), "Buffers for TMA stores; 0 stores from registers", own=True),
     Parameter("DeferStores", False, _BOOL, "A finished tile waits in registers, and leaves under the next", own=True),
+    Parameter("ReuseRing", False, _BOOL, "A block has one tile, which leaves through its finished stages", own=True),
     Parameter("WidthStep", 0, range(0, 129, 16), "A tile with fewer columns narrows its instruction", own=True),
     Parameter(
         "UnrollActivation", "", ("", *map(str, Activation)), "An activation that gets its own epilogue", own=True

@@ -75,6 +75,16 @@ KINDS = {
     "cluster_split": case((16, 1, 1, 1, 1), (1000, 11, 1, 1096), ClusterShape=(1, 1, 3)),
     "cluster_split_wide": case((128, 1, 1, 2, 1), (264, 200, 1, 1096), ClusterShape=(1, 1, 8), dest=T.F32),
     "unaligned": case((64, 1, 1, 2, 1), (255, 257, 2, 259), trans="NN", a=T.F16),
+    "unaligned_swapped": case((48, 1, 2, 2, 1), (2313, 1185, 1, 75), SwapOperands=True, fused=Activation.RELU),
+    "unaligned_f32": case((72, 2, 1, 1, 1), (2313, 1185, 1, 75), dest=T.F32, StoreStages=1),
+    "unaligned_fp8_out": case((128, 1, 1, 2, 1), (401, 296, 2, 656), a=T.E4M3, SwapOperands=True, ReuseRing=True),
+    "unaligned_direct": case((64, 1, 1, 2, 1), (255, 257, 2, 259), trans="TT", a=T.F16, StoreStages=0),
+    "reused_ring": case((256, 1, 1, 2, 1), MANY_TILES, ReuseRing=True, ClusterShape=(2, 1, 1)),
+    "cluster_split_staged": case((152, 1, 1, 3, 1), ClusterShape=(1, 1, 2), ReuseRing=True, fused=Activation.GELU),
+    "cluster_split_staged_f32": case(
+        (128, 1, 1, 2, 1), (264, 200, 1, 1096), ClusterShape=(1, 1, 7), dest=T.F32, ReuseRing=True, SwapOperands=True
+    ),
+    "cluster_split_in_ring": case((96, 2, 1, 1, 1), (263, 200, 1, 1096), ClusterShape=(1, 1, 3), ReuseRing=True),
     "fp8": case((128, 1, 1, 2, 1), **FP8, dest=T.F32, fused=Activation.RELU, StoreStages=5),
     "fp8_two_runs": case((128, 2, 1, 2, 1), **FP8, dest=T.F32, Stages=3, StoreStages=2),
     "fp8_out": case((64, 1, 1, 1, 1), **FP8, dest=T.E4M3),
@@ -126,6 +136,7 @@ NVFP4 = {"storage": T.E2M1, "multiplier": T.E2M1, "scale_block": 16, "scale_type
 INT8 = {"storage": T.I8, "scale_block": 64, "scale_type": T.BF16, "zero_points": True}
 DECODE, EXPERTS = (784, 13, 1, 1440), (272, 700, 9, 416)
 SWAP = {"SwapOperands": True}
+REUSE = {"ReuseRing": True}
 
 INFERENCE_KINDS = {
     "block_fp8": changed(case((128, 1, 2, 2, 1), (2312, 2184, 1, 1424), **E4M3, **SWAP), **BLOCK_SCALES),
@@ -150,12 +161,16 @@ INFERENCE_KINDS = {
         case((256, 1, 1, 2, 1), (2320, 2184, 1, 648), **SWAP, DeferStores=True), "interleaved", gate_limit=1.5
     ),
     "gate_cluster_split": gated(case((16, 2, 1, 1, 1), (782, 13, 2, 1440), ClusterShape=(1, 1, 2))),
+    "gate_cluster_split_staged": gated(case((64, 2, 1, 2, 1), (784, 130, 2, 1440), ClusterShape=(1, 1, 3), **REUSE)),
+    "gate_unaligned_output": gated(case((64, 2, 1, 2, 1), (782, 130, 2, 416))),
     "gate_block_fp8": gated(changed(case((128, 1, 1, 2, 1), (768, 296, 1, 656), **E4M3, **SWAP), **BLOCK_SCALES)),
     "experts": routed(case((16, 1, 1, 2, 1), (272, 64, 150, 416), fused=Activation.RELU)),
     "experts_narrowing": routed(case((160, 2, 1, 2, 1), EXPERTS, WidthStep=16, ClusterShape=(1, 2, 1))),
     "experts_swapped": routed(changed(case((128, 1, 2, 2, 1), EXPERTS, **E4M3, **SWAP), **BLOCK_SCALES)),
     "experts_masked": routed(case((64, 1, 1, 1, 1), (272, 90, 9, 416), PingPong=True), "masked"),
     "experts_unaligned_output": routed(case((32, 1, 1, 1, 1), (271, 70, 9, 416), ClusterShape=(1, 1, 2))),
+    "experts_unaligned_narrowing": routed(case((96, 1, 1, 2, 1), (271, 700, 9, 416), WidthStep=32)),
+    "experts_cluster_split_staged": routed(case((64, 1, 1, 2, 1), EXPERTS, ClusterShape=(1, 1, 2), **REUSE)),
     "experts_gathered_gated_int4": routed(
         gated(changed(case((64, 2, 1, 1, 1), EXPERTS, WidthStep=32), a=int4())), gathers=True
     ),

@@ -20,6 +20,8 @@ COMPILED = (
     "narrowing_swapped",
     "stream_k",
     "cluster_split",
+    "cluster_split_staged",
+    "unaligned_swapped",
     "fp8_transposed",
     "fnuz",
     "grouped",

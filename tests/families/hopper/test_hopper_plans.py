@@ -4,12 +4,14 @@ import pytest
 
 from tests.families.hopper.kinds import KINDS, case
 from tuner.families.common.rules import Rejected
+from tuner.families.hopper.resize import resized_arguments
 from tuner.families.planner import make_plan
 from tuner.families.registry import estimate_us, resolve
 from tuner.model.canonical import from_json, to_json
 from tuner.model.config import Group
 from tuner.model.dtypes import DataType as T
 from tuner.model.plan import Inapplicable
+from tuner.model.problem import Size
 from tuner.model.settings import Limits
 from tuner.model.targets import TARGETS
 from tuner.space.auto import auto_candidates
@@ -45,6 +47,11 @@ def test_an_instruction_with_64_rows_selects_hopper_only_where_there_is_wgmma():
         ("tile_not_loadable", {"instruction": (8, 1, 1, 1, 1), "ClusterShape": (2, 1, 1)}),
         ("cluster_not_launchable", {"instruction": (64, 1, 1, 1, 1), "ClusterShape": (2, 1, 2)}),
         ("depth_below_instruction", {"instruction": (64, 1, 1, 1, 1), "DepthU": 24}),
+        ("ring_not_reusable", {"instruction": (64, 1, 1, 1, 1), "ReuseRing": True, "StreamK": 2}),
+        (
+            "ring_too_small",
+            {"instruction": (256, 1, 1, 2, 1), "ReuseRing": True, "Stages": 2, "ClusterShape": (1, 1, 4)},
+        ),
         ("k_split_twice", {"instruction": (64, 1, 1, 1, 1), "StreamK": 2, "GlobalSplitU": 2}),
     ],
 )
@@ -70,10 +77,55 @@ def test_a_plan_has_only_the_steps_that_it_needs(name, steps):
     assert [kernel.tag for kernel in plan_of(*KINDS[name]).kernels] == steps
 
 
-def test_an_unaligned_output_is_stored_from_registers():
+def test_an_unaligned_output_is_stored_without_tma():
     problem, solution = KINDS["unaligned"]
-    assert resolve(solution, problem.type, HOPPER).spec.store_stages > 0
-    assert plan_of(problem, solution).kernels[-1].store_stages == 0
+    assert resolve(solution, problem.type, HOPPER).spec.stores_by_tma
+    main = plan_of(problem, solution).steps[-1]
+    assert main.kernel.unaligned_output
+    assert "maps.d" not in main.arguments
+
+
+def test_a_repack_pads_k_to_whole_stages_except_for_kernels_of_the_first_revision():
+    problem, solution = KINDS["unaligned"]
+    candidate = resolve(solution, problem.type, HOPPER)
+    earlier = replace(candidate, spec=replace(candidate.spec, revision=0))
+    steps, earlier_steps = (make_plan(one, problem, HOPPER).steps for one in (candidate, earlier))
+    assert steps[1].arguments["maps.b"].description.extents[0] == 320
+    assert earlier_steps[1].arguments["maps.b"].description.extents[0] == problem.size.k == 259
+    assert earlier_steps[1].kernel.store_stages == 0
+
+
+def test_a_kernel_that_reuses_its_ring_has_more_stages_and_a_block_for_each_tile():
+    problem, solution = case((152, 1, 1, 2, 1), (6144, 608, 1, 512))
+    (usual,) = plan_of(problem, solution).steps
+    (reusing,) = plan_of(problem, solution.updated({"ReuseRing": True})).steps
+    assert (usual.kernel.stages, reusing.kernel.stages) == (5, 6)
+    assert (usual.geometry.blocks, reusing.geometry.blocks) == (132, 192)
+
+
+@pytest.mark.parametrize("name", [name for name, (problem, _) in KINDS.items() if not problem.type.b.sparse])
+def test_a_plan_is_resized_to_what_the_planner_would_make_or_left_to_it(name):
+    problem, solution = KINDS[name]
+    solution = solution.updated({"EarlyPrefetch": 1})
+    tile = resolve(solution, problem.type, HOPPER).spec.tile_n
+    m, _, batch, k = problem.size.mnbk
+
+    def plan_at(n):
+        return plan_of(replace(problem, size=Size(m, n, batch if problem.type.experts else 1, k)), solution)
+
+    for first in (1, 20 * tile + 1):
+        earlier = plan_at(first)
+        for n in (first + 2, first + tile - 1):
+            changed = resized_arguments(earlier, n)
+            if name in ("cooperative", "swapped", "stream_k", "cluster_split", "gate", "int4_decode"):
+                assert changed
+            if changed:
+                wanted = plan_at(n)
+                (step,) = wanted.steps
+                found = {**earlier.steps[0].arguments, **changed}
+                if "maps.edge_b" not in step.arguments:  # the kernel does not read it then
+                    found.pop("maps.edge_b", None)
+                assert replace(earlier, steps=(replace(earlier.steps[0], arguments=found),)) == wanted
 
 
 def test_no_split_is_left_without_work():

@@ -195,6 +195,16 @@ def _kernel_variants(shape: Shape, problem: Problem, target: Target) -> Iterator
             yield {"Stages": steps, "Persistent": 2}
 
 
+def _with_ring_reuse(shape: Shape, problem: Problem, target: Target) -> Iterator[dict[str, Value]]:
+    m, n = shape.tile
+    one_wave = shape.tiles(problem) * shape.splits <= target.compute_units and not shape.stream_k
+    for variant in _kernel_variants(shape, problem, target):
+        if shape.cluster[2] == 1 or m * n <= 128 * 64:
+            yield variant
+        if one_wave and (shape.cluster[2] > 1 or m * n > 128 * 32):
+            yield variant | {"ReuseRing": True}
+
+
 def _bound_by_c(shape: Shape, problem: Problem, target: Target) -> bool:
     """Whether C and D stream through many tiles with little K between them."""
     streams = shape.staged and shape.tiles(problem) > target.compute_units
@@ -245,6 +255,6 @@ def propose(problem: Problem, target: Target) -> Iterator[Solution]:
             "UnrollActivation": str(problem.activation),
         }
         warming = (True, False) if _bound_by_c(shape, problem, target) else (False,)
-        for kernel, warms in itertools.product(_kernel_variants(shape, problem, target), warming):
+        for kernel, warms in itertools.product(_with_ring_reuse(shape, problem, target), warming):
             for launch in _launch_variants(shape, problem, target, "Persistent" in kernel):
                 yield Solution(values | kernel | launch | {"PrefetchEpilogue": warms})

@@ -30,6 +30,7 @@ class Shape(NamedTuple):
     resident: tuple[bool, bool] = (False, False)  # whether a block loads A, or B, once for all its tiles
     defers: bool = False  # the whole epilogue runs under the next main loop
     reread_bytes: int = 0  # from DRAM, because of the order of the tiles
+    direct: bool = False  # stores from the registers
 
     @property
     def staged(self) -> bool:
@@ -75,6 +76,7 @@ class Rates(NamedTuple):
     handover_rate: float = 31
     stream_k_misses: float = 0.02
     exchange: float = 300
+    exchange_rate: float = 30
     reduction: float = 1000
     slices: float = 1700  # split-K slices, written and read again
     repack: float = 4500
@@ -147,9 +149,9 @@ def _epilogue_clocks(shape: Shape, problem: Problem, rates: Rates) -> float:
     per_sum += rates.narrow_pieces / piece * (1 if problem_type.activation_set == "none" else 2)
     if shape.swapped and problem_type.adds_bias:
         per_sum += rates.swapped_factors
-    if shape.cluster[2] > 1 or problem_type.dest.bytes(problem.size.ldd) % 16:
+    if shape.direct:
         per_sum += rates.direct_stores
-    return rates.tile_end + m * n / problem_type.m_multiple / 128 * per_sum
+    return rates.tile_end + m * n / problem_type.m_multiple / shape.cluster[2] / 128 * per_sum
 
 
 def _narrowed(shape: Shape, problem: Problem) -> Shape:
@@ -180,7 +182,7 @@ def shape_us(
     end = _epilogue_clocks(shape, problem, rates)
     overlaps = shape.teams > 1 or shape.defers
     clocks = waves * _soft_max(main, end) + end if overlaps else waves * main + max(waves, 1) * end
-    extra = rates.exchange if cluster_k > 1 else 0.0
+    extra = rates.exchange + 4 * m * n * (1 - 1 / cluster_k) / rates.exchange_rate if cluster_k > 1 else 0.0
     if shared:
         handovers = 2 + max(0.0, 1 / waves - 1)
         extra = rates.handover + handovers * 4 * m * n / rates.handover_rate + rates.stream_k_misses * clocks
@@ -235,6 +237,7 @@ def estimate_us(candidate: Candidate, problem: Problem, target: Target, rates: R
         stage_steps=stage_steps,
         resident=(keeps and launch.band > 1, keeps and launch.band <= 1),
         defers=spec.defers_sums,
+        direct=not spec.store_stages,
         reread_bytes=_reread_bytes(spec, launch, problem, target),
     )
     estimate = shape_us(shape, problem, target, spec.dtype.bytes(), spec.promotes, rates)

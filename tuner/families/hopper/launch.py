@@ -18,16 +18,20 @@ _MOST_WAVES = HopperSpec.JOBS - 4  # the rest is for the end mark, and for tiles
 
 
 def _with_reachable_output(spec: HopperSpec, members: list[Member]) -> HopperSpec:
-    """TMA moves whole 16 bytes. For any other C or D, the same main loop stores from its registers."""
+    """TMA moves whole 16 bytes. For any other C or D, the same main loop's consumers do the copying."""
     outputs = [member.tensors[name] for member in members for name in "cd" if name in member.tensors]
     whole = all(suits_tma(tensor) and tensor.dtype.bytes(tensor.rows) % TMA_ALIGNMENT == 0 for tensor in outputs)
     if spec.type.experts and outputs[-1].stride % outputs[-1].ld:  # D's descriptor takes all experts as one matrix
         whole = False
-    return (
-        spec
-        if whole or spec.partial_sums
-        else replace(spec, store_stages=0, defers_stores=False, unrolled=None, warms_c=False)
-    )
+    if whole or spec.partial_sums:
+        return spec
+    spec = replace(spec, defers_stores=False, warms_c=False)
+    if spec.revision >= 1 and spec.store_stages and spec.cluster[2] == 1:
+        return replace(spec, unaligned_output=True)
+    spec = replace(spec, store_stages=0, unrolled=None)
+    if spec.reuses_ring and spec.consumers * spec.inbox_bytes > spec.stages * spec.stage_bytes:
+        raise Inapplicable("with an unaligned output, the other blocks' sums do not fit the ring")
+    return spec
 
 
 def _tile_work(spec: HopperSpec, size: Size) -> float:

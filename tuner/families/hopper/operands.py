@@ -61,9 +61,11 @@ def _repacked(spec: HopperSpec, call: GemmCall, member: Member) -> tuple[list[St
         raise Inapplicable("experts, a gate and f32 block scales need operands that TMA and wgmma take as stored")
     a, b = ((copied[side].dtype, copied[side].k_major) if side in copied else None for side in SIDES)
     kernel, arguments, blocks = RepackSpec(spec.type, a, b), nested("gemm", member.arguments), 0
+    depth = round_up(size.k, spec.depth) if spec.revision >= 1 else size.k  # TMA is slow to fill lines with zeros
+    arguments["depth"] = depth
     for side, tile in copied.items():
         broadcast = not placed[side][1].stride
-        rows, columns = (size.k, size.rows(side)) if tile.k_major else (size.rows(side), size.k)
+        rows, columns = (depth, size.rows(side)) if tile.k_major else (size.rows(side), depth)
         ld, batch = round_up(rows, 128 // tile.dtype.bytes()), 1 if broadcast else size.batch
         copy = matrix(tile.dtype, rows, columns, batch, ld, 0 if broadcast else None)
         placed[side] = (pointer := call.workspace.take(tile.dtype.bytes(ld * columns * batch)), copy)
@@ -207,7 +209,7 @@ def reach(spec: HopperSpec, call: GemmCall, member: Member) -> tuple[list[Step],
         ordering, placed = _beside_x(spec, spec.side, call, member)
         steps = ordering + steps
         maps["side"] = _map(placed, (spec.side.depth, spec.side.rows), swizzled=False)
-    if spec.store_stages:
+    if spec.stores_by_tma:
         for name, placed in _outputs(spec, call, member).items():
             maps[name] = (_ragged_map if spec.type.experts and name == "d" else _map)(placed, spec.store_box)
     return steps, maps

@@ -19,6 +19,8 @@ from tuner.families.hopper.rules import (
     lds_overflow,
     lds_room,
     register_overflow,
+    ring_not_reusable,
+    ring_too_small,
 )
 from tuner.families.hopper.shared_tile import SharedTile
 from tuner.families.hopper.spec import OTHER_REGISTERS, PROMOTION_DEPTH, SLAB, STEP_BYTES, HopperSpec
@@ -39,6 +41,7 @@ _OWN = (
     "BlocksPerUnit",
     "StoreStages",
     "DeferStores",
+    "ReuseRing",
     "WidthStep",
     "UnrollActivation",
     "PrefetchEpilogue",
@@ -57,6 +60,7 @@ _BESIDE_BYTES = 2048  # lets two blocks of the reduction wait on the multiproces
 _MOST_SCALED_COLUMNS = 32
 _SCALED_SUMS_DEPTH = 128
 _RUNS_PER_PASS = 4
+_REVISION = 1
 
 
 def _shared_tile(problem_type: ProblemType, side: Side, rows: int, width: int, depth: int, sharers: int) -> SharedTile:
@@ -83,7 +87,8 @@ def _deferring(spec: HopperSpec, asked: bool) -> HopperSpec:
     deferred = replace(spec, defers_stores=True)
     deferred = replace(deferred, unrolled=None) if deferred.defers_sums else deferred
     only_rounded = spec.promotes or spec.type.experts or spec.type.gate
-    possible = asked and spec.store_stages and not (deferred.defers_sums and only_rounded)
+    has_next_tile = spec.cluster[2] == 1 and not spec.reuses_ring
+    possible = asked and spec.store_stages and has_next_tile and not (deferred.defers_sums and only_rounded)
     return deferred if possible and deferred.sum_registers + OTHER_REGISTERS <= consumer_registers(deferred) else spec
 
 
@@ -154,6 +159,7 @@ def _shaped(
         swapped=swapped,
         cluster=cluster,
         side=_side_tile(problem_type.b if swapped else problem_type.a, x[0], depth),
+        revision=_REVISION,
     )
 
 
@@ -163,10 +169,10 @@ def _checked_shape(target: Target, *shape: Any) -> HopperSpec:
     return spec
 
 
-def _storing(spec: HopperSpec, split: bool, direct: bool) -> HopperSpec:
+def _storing(spec: HopperSpec, split: bool, direct: bool, reuses_ring: bool) -> HopperSpec:
     """With one store buffer or none. How many more there is room for depends on the depth."""
-    staged = not (direct or spec.sorters) and spec.cluster[2] == 1
-    spec = replace(spec, store_stages=int(staged), partial_sums=split)
+    staged = not (direct or spec.sorters) and (spec.cluster[2] == 1 or reuses_ring)
+    spec = replace(spec, store_stages=int(staged), partial_sums=split, reuses_ring=reuses_ring)
     too_narrow = staged and spec.stored_type.bytes(spec.store_box[0]) < _SHORTEST_BOX_BYTES
     return replace(spec, store_stages=0) if too_narrow else spec
 
@@ -183,7 +189,7 @@ def _warming_c(spec: HopperSpec, asked: bool) -> HopperSpec:
 def _fitted(stage: Stages, spec: HopperSpec, split: bool, stream_k: bool, target: Target) -> HopperSpec:
     """With all that its depth leaves alone."""
     stage.enforce(gate_not_paired, spec, target)
-    spec = stage(_storing, spec, split, stage(not_, stage["StoreStages"]))
+    spec = stage(_storing, spec, split, stage(not_, stage["StoreStages"]), stage.flag("ReuseRing"))
     spec = stage(_scheduled, spec, stream_k, stage["BlocksPerUnit"])
     spec = stage(_warming_c, spec, stage.flag("PrefetchEpilogue"))
     spec = stage(_scaling_sums, spec)
@@ -202,17 +208,21 @@ class _Room(NamedTuple):
     fixed: int  # what a kernel takes with no stage and no store buffer
     store_buffer: int  # one for every consumer
     buffers_per_tile: int  # 0 where it stores from the registers
+    reuses_ring: bool
+    inboxes: int
 
 
 def _room(spec: HopperSpec, target: Target) -> _Room:
     buffer = spec.consumers * spec.buffer_bytes
-    fixed = spec.lds_bytes - spec.store_stages * buffer
+    fixed = spec.lds_bytes if spec.reuses_ring else spec.lds_bytes - spec.store_stages * buffer
     return _Room(
         whole=lds_room(spec, target),
         beside=_BESIDE_BYTES if spec.partial_sums else 0,
         fixed=fixed,
         store_buffer=buffer,
         buffers_per_tile=spec.buffers_per_tile if spec.store_stages else 0,
+        reuses_ring=spec.reuses_ring,
+        inboxes=spec.consumers * spec.inbox_bytes,
     )
 
 
@@ -220,14 +230,38 @@ class _Buffers(NamedTuple):
     stages: int
     store_stages: int
     lds_bytes: int
+    reused_bytes: int = 0  # of the ring, by the output
+    ring_bytes: int = 0
 
 
-def _buffers(room: _Room, stage_bytes: int, stages: int, store_stages: int) -> _Buffers:
-    """What is automatic takes the room that is left: stages first, then store buffers."""
+def _stage_count(asked: int, left: int, stage_bytes: int) -> int:
+    return asked if asked > 0 else max(2, min(left // stage_bytes, _MOST_STAGES))
+
+
+def _buffers_in_ring(room: _Room, stage_bytes: int, tile_bytes: int, stages: int, store_stages: int) -> _Buffers:
+    stages = _stage_count(stages, room.whole - room.beside - room.fixed, stage_bytes)
+    fitting = max(1, (stages * tile_bytes - room.inboxes) // room.store_buffer)
+    stores = min(store_stages if store_stages > 0 else fitting, room.buffers_per_tile, _MOST_STORE_STAGES)
+    return _Buffers(
+        stages,
+        stores,
+        lds_bytes=room.fixed + stages * stage_bytes,
+        reused_bytes=room.inboxes + stores * room.store_buffer,
+        ring_bytes=stages * tile_bytes,
+    )
+
+
+def _buffers(room: _Room, stage_bytes: int, tile_bytes: int, stages: int, store_stages: int) -> _Buffers:
+    """What is automatic takes the room that is left: stages first, then store buffers.
+
+    `tile_bytes` is a stage's size without its block scales.
+    """
+    if room.reuses_ring:
+        return _buffers_in_ring(room, stage_bytes, tile_bytes, stages, store_stages)
     per_tile = room.buffers_per_tile
     stores = per_tile and min(store_stages if store_stages > 0 else min(2, per_tile), _MOST_STORE_STAGES)
     left = room.whole - room.beside - room.fixed - stores * room.store_buffer
-    stages = stages if stages > 0 else max(2, min(left // stage_bytes, _MOST_STAGES))
+    stages = _stage_count(stages, left, stage_bytes)
     if store_stages < 0:
         spare = max(0, left - stages * stage_bytes) // room.store_buffer
         stores = min(stores + spare, 3 * per_tile, _MOST_STORE_STAGES)
@@ -246,8 +280,8 @@ def _streaming(stores_by_tma: int, *policies: int) -> int:
     return sum(bool(bits & 4) << index for index, bits in enumerate(policies if stores_by_tma else policies[:2]))
 
 
-def _persistent(asked: int, stream_k: int, cluster_k: int, problem_type: ProblemType) -> int:
-    if cluster_k > 1:
+def _persistent(asked: int, stream_k: int, cluster_k: int, reuses_ring: bool, problem_type: ProblemType) -> int:
+    if cluster_k > 1 or reuses_ring:
         return 0
     only_in_turn = stream_k or (asked == 3 and not problem_type.grouped) or (asked and problem_type.experts)
     return 1 if only_in_turn else asked
@@ -274,13 +308,15 @@ def _kernel(stage: Stages, problem_type: ProblemType, target: Target) -> _Kernel
     stage.enforce(k_split_twice, split, stream_k, cluster_k)
     stage.enforce(group_splits_k, problem_type, stream_k, cluster_k)
     stage.enforce(form_splits_k, problem_type, split, stream_k)
+    stage.enforce(ring_not_reusable, stage.flag("ReuseRing"), stream_k, stage.flag("PingPong"))
 
     # What follows from the shape is worked out at one depth, so that a grid's depths do not multiply it.
     shape = (stage["MatrixInstruction"], stage.flag("SwapOperands"), stage["ClusterShape"], stage.flag("PingPong"))
     deep = stage(_checked_shape, target, *shape, stage["DepthU"], problem_type)
     fitted = _fitted(stage, stage(_shaped, *shape, -1, problem_type), split, stream_k, target)
     room = stage(_room, fitted, target)
-    buffers = stage(_buffers, room, deep.bytes_per_stage, stage["Stages"], stage["StoreStages"])
+    buffers = stage(_buffers, room, deep.bytes_per_stage, deep.stage_bytes, stage["Stages"], stage["StoreStages"])
+    stage.enforce(ring_too_small, buffers.reused_bytes, buffers.ring_bytes)
     stage.enforce(lds_overflow, buffers.lds_bytes, room.whole)
     spec = stage.record(_joined, fitted=fitted, deep=deep, stages=buffers.stages, store_stages=buffers.store_stages)
     return _Kernel(spec, fitted, deep)
@@ -290,12 +326,13 @@ def _launch(stage: Stages, kernel: _Kernel, problem_type: ProblemType) -> Launch
     _, fitted, deep = kernel
     cluster_k = stage(itemgetter(2), stage["ClusterShape"])
     stagger = stage(_stagger, stage["StaggerU"], fitted.queues_scales, fitted.block_scaled)
+    stream_k = stage.flag("StreamK")
     return launch_of(
         stage,
         stagger=stagger,
         stagger_stride=stage(stagger_stride, stage["StaggerUStride"], stagger, stage(T.bytes, deep.dtype, deep.depth)),
         stream_k=stage(min, stage.integer("StreamK"), 2),
-        persistent=stage(_persistent, stage["Persistent"], stage.flag("StreamK"), cluster_k, problem_type),
+        persistent=stage(_persistent, stage["Persistent"], stream_k, cluster_k, fitted.reuses_ring, problem_type),
         early_prefetch=stage.integer("EarlyPrefetch"),
         streaming=stage(_streaming, fitted.store_stages, *(stage[name] for name in _STREAMED)),
     )
@@ -327,6 +364,7 @@ def resolve(solution: Solution, problem_type: ProblemType, target: Target) -> Ca
         "Stages": spec.stages,
         "StoreStages": spec.store_stages,
         "DeferStores": spec.defers_stores,
+        "ReuseRing": spec.reuses_ring,
         "WidthStep": spec.width_step,
         "PrefetchEpilogue": spec.warms_c,
         "UnrollActivation": "" if spec.unrolled is None else str(spec.unrolled),

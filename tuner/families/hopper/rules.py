@@ -25,6 +25,17 @@ def form_splits_k(problem_type: ProblemType, split: bool, stream_k: bool) -> str
     return "a gated GEMM splits K only by StreamK or within a cluster" if problem_type.gate and split else None
 
 
+def ring_not_reusable(reuses_ring: bool, stream_k: bool, ping_pong: bool) -> str | None:
+    several_tiles = stream_k or ping_pong
+    return "ReuseRing gives a block one tile: no StreamK and no PingPong" if reuses_ring and several_tiles else None
+
+
+def ring_too_small(needed: int, ring_bytes: int) -> str | None:
+    return (
+        f"with ReuseRing, the output needs {needed} of the stages' {ring_bytes} bytes" if needed > ring_bytes else None
+    )
+
+
 def gate_not_paired(spec: HopperSpec, target: Target) -> str | None:
     """A consumer has gate rows and their up rows, in whole instructions' rows or whole groups of 8 columns."""
     if spec.type.gate and spec.a.gate_rows % (8 if spec.swapped else SLAB):

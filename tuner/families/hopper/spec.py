@@ -72,6 +72,9 @@ class HopperSpec(GemmSpec):
     warms_c: bool = False  # C is prefetched to L2 a tile ahead of the store buffers
     scales_sums: bool = False  # integer weights stay whole numbers, and a group's scale multiplies its sums
     runs_per_pass: int = 0  # of promoted 8-bit floats, of which two are in flight; 0 where only one is
+    reuses_ring: bool = False  # a block has one tile, and its store buffers and other blocks' sums replace the stages
+    unaligned_output: bool = False  # TMA cannot reach C or D, so the consumers fill and empty the store buffers
+    revision: int = 0  # from 1, a repack pads K with zeros, and `unaligned_output` is used
 
     @property
     def arguments(self) -> Struct:
@@ -272,7 +275,11 @@ class HopperSpec(GemmSpec):
             options = tuple(n for n in (64, 32, 16, 8) if self.stored_type.bytes(SLAB * n) <= self._most_buffer_bytes)
         else:
             options = (32, 40, 24, 16, 8)
-        return next(n for n in options if self.out_columns % n == 0)
+        fitting = [n for n in options if self.out_columns % n == 0]
+        if self.store_stages:  # every block of a cluster that splits K should have a piece to finish
+            columns = self.consumers * self.out_slabs * self.out_columns
+            return next((n for n in fitting if columns >= n * self.cluster[2]), fitting[-1])
+        return fitting[0]
 
     @property
     def pieces(self) -> int:
@@ -306,11 +313,15 @@ class HopperSpec(GemmSpec):
         return sum(tile.padded_bytes for tile in (self.a, self.b, self.side) if tile)
 
     @property
-    def output_bytes(self) -> int:
-        """One consumer's store buffers or, in a cluster that splits K, its room for the other blocks' sums."""
+    def inbox_bytes(self) -> int:
+        """In a cluster that splits K, one consumer's room for the other blocks' sums."""
         split = self.cluster[2]
-        inbox = ceil_div(self.out_slabs * self.pieces, split) * (split - 1) * SLAB * self.piece * self.halves * 4
-        return inbox + self.store_stages * self.buffer_bytes
+        return ceil_div(self.out_slabs * self.pieces, split) * (split - 1) * SLAB * self.piece * self.halves * 4
+
+    @property
+    def output_bytes(self) -> int:
+        """Of one consumer."""
+        return self.store_stages * self.buffer_bytes + self.inbox_bytes
 
     @property
     def bytes_per_stage(self) -> int:
@@ -320,7 +331,8 @@ class HopperSpec(GemmSpec):
     @cached_property
     def lds_bytes(self) -> int:
         fixed = self.JOB_BYTES + self.barrier_bytes
-        return self.stages * self.bytes_per_stage + self.consumers * self.output_bytes + fixed
+        outputs = 0 if self.reuses_ring else self.consumers * self.output_bytes
+        return self.stages * self.bytes_per_stage + outputs + fixed
 
     @property
     def sum_registers(self) -> int:
@@ -360,9 +372,13 @@ class HopperSpec(GemmSpec):
         return min(pool - consumer * self.consumers, self.launch_registers), consumer
 
     @property
+    def stores_by_tma(self) -> bool:
+        return self.store_stages > 0 and not self.unaligned_output
+
+    @property
     def helpers(self) -> int:
         """Warps: the producer, and each consumer's store server or the sorters."""
-        return 1 + (self.consumers if self.store_stages else self.sorters)
+        return 1 + (self.consumers if self.stores_by_tma else self.sorters)
 
     @property
     def threads(self) -> int:

@@ -96,4 +96,5 @@ class RepackSpec(KernelSpec):
     def arguments(self) -> Struct:
         gemm = gemm_arguments(self.type)
         copy = Struct("Copy", (*fields("pointer", "data"), *fields("i64", "ld stride"), *fields("i32", "blocks warms")))
-        return Struct("Repack", (*fields(gemm, "gemm"), *fields(copy, "a b")))
+        depth = fields("i32", "depth")  # of the copies, which have zeros beyond K
+        return Struct("Repack", (*fields(gemm, "gemm"), *fields(copy, "a b"), *depth))
