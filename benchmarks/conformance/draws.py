@@ -66,6 +66,7 @@ _CHOICES: dict[str, dict[str, tuple[Value, ...]]] = {
         "Persistent": (0, 1, 2, 3),
         "StoreStages": (0, 2),
         "DeferStores": (True,),
+        "ReuseRing": (False, True),
         "WidthStep": (16, 32),
         "UnrollActivation": ("none", "relu", "gelu"),
         "EarlyPrefetch": (1,),

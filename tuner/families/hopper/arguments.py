@@ -17,6 +17,17 @@ REGION = Struct(
     ),
 )
 
+_DIVISOR = Struct("Divisor", fields("u32", "value factor shift"))
+_TILE_ORDER = Struct(
+    "TileOrder",
+    (
+        *fields(_DIVISOR, "per_batch per_band width last_width"),
+        *fields("u32", "length last_band"),
+        *fields("i32", "share longer_shares"),
+        *fields(_DIVISOR, "per_split k_tiles"),
+    ),
+)
+
 
 @cache
 def warmed_tensors(problem_type: ProblemType) -> tuple[str, ...]:
@@ -41,6 +52,8 @@ def hopper_arguments(problem_type: ProblemType) -> Struct:
     if problem_type.experts == "masked":
         optional += fields("i32", "expert_columns")  # from one expert's first column of D to the next one's
     optional += tuple(Field(f"warm_{name}", REGION) for name in warmed_tensors(problem_type))
+    if not (problem_type.grouped or problem_type.experts):
+        optional += (Field("order", _TILE_ORDER), Field("buffer_map", "tensor_map"))
     return Struct(
         "Hopper",
         (
@@ -48,8 +61,8 @@ def hopper_arguments(problem_type: ProblemType) -> Struct:
             *fields(gemm_arguments(problem_type), "gemm"),
             *fields("pointer", "table"),  # of each member's maps, in a grouped GEMM
             *fields("i32", "first_item whole_items run shared_steps sharing_units"),
-            *fields("i32", "balances keeps_operands paces_start"),
-            *fields("i32", "early_prefetch"),  # read only by kernels that were stored in format 1
+            *fields("i32", "balances keeps_operands"),
+            *fields("i32", "paces_start early_prefetch"),  # read only by kernels that were stored in format 1
             *fields("i32", "streaming"),
             *optional,
         ),

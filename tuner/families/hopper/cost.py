@@ -76,7 +76,7 @@ class Rates(NamedTuple):
     handover_rate: float = 31
     stream_k_misses: float = 0.02
     exchange: float = 300
-    exchange_rate: float = 30
+    exchange_rate: float = 16
     reduction: float = 1000
     slices: float = 1700  # split-K slices, written and read again
     repack: float = 4500

@@ -8,6 +8,7 @@ from tuner.families.common.gemm_call import GemmCall, Member
 from tuner.families.hopper.operands import TMA_ALIGNMENT, block_scales, expert_columns, needs_repack, reach, suits_tma
 from tuner.families.hopper.spec import HopperSpec, cluster_capacity
 from tuner.families.hopper.support_specs import MAPS, WriteMapsSpec
+from tuner.families.hopper.tile_order import k_shares, tile_order
 from tuner.families.hopper.warm_start import warm_start
 from tuner.model.integers import ceil_div
 from tuner.model.launch import Geometry
@@ -90,6 +91,10 @@ def _launches(spec: HopperSpec, call: GemmCall, k_tiles: int) -> Iterator[tuple[
         units = ceil_div(count, run) if run else min(count, capacity) if persistent else count
         dealt: dict[str, Argument] = {"first_item": first, "whole_items": count - shared, "run": run}
         dealt |= {"shared_steps": shared * k_tiles, "sharing_units": sharing, "balances": persistent == 3}
+        if not (spec.type.grouped or spec.type.experts):
+            size = call.problem.size
+            dealt |= tile_order(*spec.cluster_tiles(size), size.batch, call.launch.band, k_tiles)
+            dealt |= k_shares(shared * k_tiles, sharing) if sharing else k_shares(k_tiles, call.launch.splits)
         yield Geometry(max(sharing, units) * spec.cluster_size, spec.threads, spec.lds_bytes, spec.cluster_size), dealt
 
 

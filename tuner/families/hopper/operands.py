@@ -212,4 +212,6 @@ def reach(spec: HopperSpec, call: GemmCall, member: Member) -> tuple[list[Step],
     if spec.stores_by_tma:
         for name, placed in _outputs(spec, call, member).items():
             maps[name] = (_ragged_map if spec.type.experts and name == "d" else _map)(placed, spec.store_box)
+            if name == "d" and spec.stores_whole_buffers:
+                maps["buffer_map"] = _map(placed, (spec.store_box[0], spec.piece * spec.pieces_per_buffer))
     return steps, maps

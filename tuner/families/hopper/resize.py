@@ -31,6 +31,8 @@ def resized_arguments(plan: Plan, n: int) -> dict[str, Argument] | None:
             changed[f"gemm.{name}.stride"] = cast(int, earlier[f"gemm.{name}.ld"]) * n
         if f"maps.{name}" in earlier:
             changed[f"maps.{name}"] = _with_columns(earlier[f"maps.{name}"], n)
+    if "buffer_map" in earlier:
+        changed["buffer_map"] = _with_columns(earlier["buffer_map"], n)
     if last_rows := n % spec.b.box_lines:
         changed["maps.edge_b"] = _with_columns(earlier["maps.b"], n, last_rows)
     if earlier.get("warm_b.lines") == earlier["gemm.n"]:  # otherwise the first wave ends before the last tile

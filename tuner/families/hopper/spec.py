@@ -376,6 +376,23 @@ class HopperSpec(GemmSpec):
         return self.store_stages > 0 and not self.unaligned_output
 
     @property
+    def stores_whole_buffers(self) -> bool:
+        """Whether a buffer of many narrow pieces leaves as one box. Each box costs its store server 100 clocks."""
+        one_gemm = not (self.type.grouped or self.type.experts)
+        all_pieces = self.cluster[2] == 1 and not self.width_step
+        adjacent = not self.swapped and self.store_box[0] == SLAB
+        return self.stores_by_tma and one_gemm and all_pieces and adjacent and self.pieces_per_buffer > 2
+
+    @property
+    def applies_alpha_first(self) -> bool:
+        """Whether alpha is the sums' only factor, and the consumers apply it ahead of the epilogue unless it is 1."""
+        problem_type = self.type
+        has_scales = problem_type.scale_alpha_vec or any(map(problem_type.scale_mode, SIDES))
+        in_f32 = problem_type.accumulator is problem_type.scalar is DataType.F32
+        finished = self.cluster[2] == 1 and not (self.partial_sums or self.defers_sums or problem_type.gate)
+        return self.store_stages > 0 and in_f32 and finished and not has_scales
+
+    @property
     def helpers(self) -> int:
         """Warps: the producer, and each consumer's store server or the sorters."""
         return 1 + (self.consumers if self.stores_by_tma else self.sorters)
