@@ -1,23 +1,28 @@
-"""Fits the constants of the `hopper` estimate to recorded grids, and prints them beside the current ones.
+"""Fits the constants of the `hopper` estimate to measured times, and prints them beside the current ones.
 
 python -m benchmarks.fit_cost [FOLDER ...]
 
-It minimises the squared error in log time, with a weak pull towards the current values. A constant that the recorded
-problems do not exercise is reported as such, and keeps its value. Copy the new ones into `Rates`, rounded.
+A folder is a recorded grid or a run folder. It minimises the squared error in log time, with a weak pull towards the
+current values. An error that all of a problem's solutions share counts once, since the estimate has mainly to rank
+them. A constant that the problems do not exercise is reported as such, and keeps its value. Copy the new ones into
+`Rates`, rounded.
 """
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.replay import FITTING, RecordedProblem, read_recording
 from tuner.families.hopper.cost import RATES, Rates, estimate_us
+from tuner.families.hopper.spec import HopperSpec
 from tuner.space.search.pool import Floats
+from tuner.store.database import Store
 
-_PULL = 0.5  # a constant that moves by a factor of e costs as much as one time that is off by e to this power
-_NEAR_THE_BEST = 2.0  # slower solutions are left out: the estimate has only to rank the good ones
+_PULL = 0.05  # a constant that moves by a factor of e costs as much as one time that is off by e to this power
+_NEAR_THE_BEST = 1.5  # slower solutions are left out: the estimate has only to rank the good ones
 _DERIVATIVE_STEP = 1e-3
 _LEAST_EFFECT = 1e-4  # of a constant's logarithm on any log time, below which it is not exercised
 _ITERATIONS = 20
@@ -25,14 +30,26 @@ _LEAST_GAIN = 1e-4
 
 
 def log_errors(rates: Rates, recorded: Sequence[RecordedProblem]) -> Floats:
-    """log(estimated / measured), for each solution near its problem's best."""
-    ratios = []
+    """For each problem, the mean of log(estimated / measured) near its best, and each solution's distance from that."""
+    errors = []
     for one in recorded:
         slowest_us = _NEAR_THE_BEST * min(one.times.values())
-        for candidate, time_us in one.times.items():
-            if time_us <= slowest_us:
-                ratios.append(estimate_us(candidate, one.problem, one.target, rates) / time_us)
-    return np.log(ratios)
+        near = {candidate: time_us for candidate, time_us in one.times.items() if time_us <= slowest_us}
+        own = np.log([estimate_us(candidate, one.problem, one.target, rates) / us for candidate, us in near.items()])
+        errors += [own.mean(), *(own - own.mean())]
+    return np.array(errors)
+
+
+def read_run(folder: Path) -> Iterator[RecordedProblem]:
+    """The screening times of its `hopper` solutions."""
+    with closing(Store(folder)) as store:
+        campaign = store.read(finals=False)
+    for group in campaign.groups:
+        for result in group.problems:
+            times = {group.candidates[number]: found.time_us for number, found in result.measurements.items()}
+            own = {candidate: us for candidate, us in times.items() if us and isinstance(candidate.spec, HopperSpec)}
+            if own:
+                yield RecordedProblem(group.name, result.problem, campaign.target, own)
 
 
 def fit(recorded: Sequence[RecordedProblem], start: Rates = RATES, pull: float = _PULL) -> tuple[Rates, list[str]]:
@@ -74,8 +91,10 @@ def _first_pick_behind(rates: Rates, one: RecordedProblem) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folders", type=Path, nargs="*", default=[FITTING], help="written by benchmarks.record_grids")
-    recorded = [one for folder in parser.parse_args().folders for one in read_recording(folder)]
+    parser.add_argument("folders", type=Path, nargs="*", default=[FITTING])
+    recorded: list[RecordedProblem] = []
+    for folder in parser.parse_args().folders:
+        recorded += read_recording(folder) if (folder / "grid.csv").exists() else read_run(folder)
     fitted, unused = fit(recorded)
     print(f"{'constant':<20}{'current':>10}{'fitted':>10}")
     for name, old, new in zip(Rates._fields, RATES, fitted, strict=True):

@@ -17,7 +17,7 @@ _SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 _HINTS = ("NonTemporalA", "NonTemporalB")
 # What suits the caches depends on the size and hardly on the tile. The cost model sees little of it.
 # It is worth 15%.
-_SET_BY_THE_SIZE = (*_HINTS, "EarlyPrefetch", "WorkGroupMapping")
+_SET_BY_THE_SIZE = (*_HINTS, "EarlyPrefetch", "DependentLaunch", "WorkGroupMapping")
 _VOTERS = 4  # the nearest winners
 _FEW_TILES = 8  # along an axis; with no more, an operand streams past about once
 _REACH = 1.0  # in doublings: a measurement this far away counts half

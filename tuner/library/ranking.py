@@ -47,7 +47,7 @@ def _k_sharing(candidate: Candidate) -> tuple[object, ...]:
 
 
 def _without_hints(candidate: Candidate) -> Candidate:
-    return replace(candidate, launch=replace(candidate.launch, streaming=0, early_prefetch=0))
+    return replace(candidate, launch=replace(candidate.launch, streaming=0, early_prefetch=0, dependent=True))
 
 
 class Ranking:

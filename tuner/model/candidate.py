@@ -22,6 +22,7 @@ class LaunchValues:
     stream_k: int = 0
     persistent: int = 0
     early_prefetch: int = 0
+    dependent: bool = True  # a programmatic dependent launch, where the target has them
     streaming: int = 0  # bits for A, B, C and D: first to leave the cache
     multiples: tuple[int, int, int] = (1, 1, 1)  # that M, N and K must be
 

@@ -108,6 +108,7 @@ _OWN = [
         "UnrollActivation", "", ("", *map(str, Activation)), "An activation that gets its own epilogue", own=True
     ),
     Parameter("EarlyPrefetch", 0, range(65), "K tiles prefetched to L2 as the kernel starts", own=True),
+    Parameter("DependentLaunch", True, _BOOL, "The kernel may start while the one before it ends", own=True),
     Parameter("PrefetchEpilogue", False, _BOOL, "C, bias and scales are prefetched to L2 as a tile starts", own=True),
 ]
 

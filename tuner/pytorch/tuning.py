@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from tuner.config.reader import config_from
 from tuner.families.common.rules import Rejected
 from tuner.families.registry import propose, resolve
 from tuner.files import write_atomically
+from tuner.model.architectures import Capability
 from tuner.model.problem import Problem
 from tuner.model.targets import Target
 from tuner.pytorch.records import TYPE_CODES, Kind, Operation
@@ -62,9 +64,11 @@ def _gemms(operation: Operation, tokens: tuple[int, int]) -> Iterator[Gemm]:
 def config_text(ranges: Mapping[Operation, tuple[int, int]], target: Target) -> str:
     """Shapes of one problem type are one group, so that they share kernels."""
     problems: dict[str, list[Keys]] = {}
+    # Some of a model's GEMMs follow another of ours. A dependent launch gains more there than it costs the others.
+    pins = ["auto", {"DependentLaunch": [True]}] if target.has(Capability.WGMMA) else "auto"
     for operation, tokens in ranges.items():
         for keys, final, size in _gemms(operation, tokens):
-            group: Keys = {"ForkParameters": "auto", "BenchmarkFinalParameters": [{"ProblemSizes": []}, *final]}
+            group: Keys = {"ForkParameters": deepcopy(pins), "BenchmarkFinalParameters": [{"ProblemSizes": []}, *final]}
             _, group = problems.setdefault(repr((keys, final)), [keys, group])
             sizes = group["BenchmarkFinalParameters"][0]["ProblemSizes"]
             if size not in sizes:

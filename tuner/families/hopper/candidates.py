@@ -222,16 +222,16 @@ def _launch_variants(shape: Shape, problem: Problem, target: Target, in_runs: bo
     elif shape.tiles(problem) > target.compute_units * problem.size.batch:
         bands = (8, 4, 16, -8)
     hints: list[dict[str, Value]] = [{}]
-    prefetches = (1, 0) if problem.flops < _SHORT_FLOPS else (1,)
+    dependents = (False, True) if problem.flops < _SHORT_FLOPS else (True,)
     if _bound_by_c(shape, problem, target):
         hints += [{"NonTemporalC": 4, "NonTemporalD": 4}]
         if not in_runs:
             bands = (4, -8)
-            prefetches = (1,)
     elif min(across, along) <= 4 and not in_runs:  # an operand streams past about once
         hints += [{"NonTemporalA" if size.m >= size.n else "NonTemporalB": 4}, {"NonTemporalA": 4, "NonTemporalB": 4}]
-    for band, hint, early in itertools.product(dict.fromkeys(min(band, along) for band in bands), hints, prefetches):
-        yield hint | {"StaggerU": 0, "WorkGroupMapping": band, "EarlyPrefetch": early}
+    distinct_bands = dict.fromkeys(min(band, along) for band in bands)
+    for band, hint, dependent in itertools.product(distinct_bands, hints, dependents):
+        yield hint | {"StaggerU": 0, "WorkGroupMapping": band, "EarlyPrefetch": 1, "DependentLaunch": dependent}
 
 
 def propose(problem: Problem, target: Target) -> Iterator[Solution]:

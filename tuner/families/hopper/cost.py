@@ -85,6 +85,7 @@ class Rates(NamedTuple):
     streaming: float = 0.02  # gained by evict-first loads of A or B, or by prefetching C, where memory is the bound
     shared_streaming: float = 0.05  # lost by them, where many blocks load the same lines
     warm_start: float = 800  # gained by prefetching the first stages
+    dependent_launch: float = 320  # lost by it, after an ordinary kernel
     short_ring: float = 0.1  # where C is read, and the store buffers hold less than a tile
 
 
@@ -245,6 +246,8 @@ def estimate_us(candidate: Candidate, problem: Problem, target: Target, rates: R
     slowed += _hint_penalty(spec, launch, problem, memory_us(problem, target) > _MEMORY_BOUND * estimate, rates)
     if launch.early_prefetch and spec.warmed and not spec.stream_k:
         estimate -= rates.warm_start / rates.clock_mhz
+    if launch.dependent:
+        estimate += rates.dependent_launch / rates.clock_mhz
     stored = zip((problem.type.a, problem.type.b), (spec.a, spec.b), (problem.size.lda, problem.size.ldb), strict=True)
     repacks = spec.x_form == "dense" and any(
         operand.storage.bits != tile.dtype.bits or operand.k_contiguous != tile.k_major or tile.dtype.bytes(ld) % 16

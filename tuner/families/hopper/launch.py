@@ -18,6 +18,12 @@ from tuner.model.problem import SIDES, Size
 _MOST_WAVES = HopperSpec.JOBS - 4  # the rest is for the end mark, and for tiles that Stream-K cuts
 
 
+def _with_unaligned_output(spec: HopperSpec) -> HopperSpec:
+    """A run of D that ends inside a sector of L2 is slow to store, so store buffers along M join into one."""
+    joined = min(spec.store_stages, spec.buffers_per_tile // spec.out_slabs) if spec.swapped else 1
+    return replace(spec, unaligned_output=True, joined_buffers=joined, store_stages=spec.store_stages // joined)
+
+
 def _with_reachable_output(spec: HopperSpec, members: list[Member]) -> HopperSpec:
     """TMA moves whole 16 bytes. For any other C or D, the same main loop's consumers do the copying."""
     outputs = [member.tensors[name] for member in members for name in "cd" if name in member.tensors]
@@ -28,7 +34,7 @@ def _with_reachable_output(spec: HopperSpec, members: list[Member]) -> HopperSpe
         return spec
     spec = replace(spec, defers_stores=False, warms_c=False)
     if spec.revision >= 1 and spec.store_stages and spec.cluster[2] == 1:
-        return replace(spec, unaligned_output=True)
+        return _with_unaligned_output(spec)
     spec = replace(spec, store_stages=0, unrolled=None)
     if spec.reuses_ring and spec.consumers * spec.inbox_bytes > spec.stages * spec.stage_bytes:
         raise Inapplicable("with an unaligned output, the other blocks' sums do not fit the ring")
@@ -166,6 +172,8 @@ def steps(spec: HopperSpec, call: GemmCall) -> list[Step]:
     as_stored = {side for side in SIDES if not needs_repack(spec, side, call.tensors[side])}
     first_geometry, first_dealt = launches[0]
     first_dealt |= warm_start(spec, call, first_geometry.blocks // spec.cluster_size, as_stored)
+    if not (call.launch.dependent or before):  # it always follows the plan's own steps as a dependent launch
+        launches[0] = (replace(first_geometry, dependent=False), first_dealt)
     main = [Step(spec, geometry, arguments | dealt) for geometry, dealt in launches]
     if spec.moved_registers:
         before, after = ([_spread(step, call) for step in small] for small in (before, after))

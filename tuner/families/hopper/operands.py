@@ -67,7 +67,8 @@ def _repacked(spec: HopperSpec, call: GemmCall, member: Member) -> tuple[list[St
         broadcast = not placed[side][1].stride
         rows, columns = (depth, size.rows(side)) if tile.k_major else (size.rows(side), depth)
         ld, batch = round_up(rows, 128 // tile.dtype.bytes()), 1 if broadcast else size.batch
-        copy = matrix(tile.dtype, rows, columns, batch, ld, 0 if broadcast else None)
+        whole_lines = spec.revision >= 1 and not tile.k_major  # rows past M or N only feed sums that nobody stores
+        copy = matrix(tile.dtype, ld if whole_lines else rows, columns, batch, ld, 0 if broadcast else None)
         placed[side] = (pointer := call.workspace.take(tile.dtype.bytes(ld * columns * batch)), copy)
         run, lines = kernel.patch(side)
         if tile.k_major == spec.type.operand(side).k_contiguous:

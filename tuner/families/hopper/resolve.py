@@ -48,8 +48,9 @@ _OWN = (
     "StaggerU",
     "StaggerUStride",
 )
-READS = frozenset(("MatrixInstruction", "DepthU", "StreamK", "EarlyPrefetch", *_OWN, *_STREAMED, *LAUNCH_PARAMETERS))
-_LAUNCH_ONLY = frozenset(("WorkGroupMapping", "EarlyPrefetch", "Persistent", "StaggerU", "StaggerUStride", *_STREAMED))
+_START = ("EarlyPrefetch", "DependentLaunch")
+READS = frozenset(("MatrixInstruction", "DepthU", "StreamK", *_START, *_OWN, *_STREAMED, *LAUNCH_PARAMETERS))
+_LAUNCH_ONLY = frozenset(("WorkGroupMapping", "Persistent", "StaggerU", "StaggerUStride", *_START, *_STREAMED))
 _KERNELS_KEPT = 4096
 
 T = DataType
@@ -334,6 +335,7 @@ def _launch(stage: Stages, kernel: _Kernel, problem_type: ProblemType) -> Launch
         stream_k=stage(min, stage.integer("StreamK"), 2),
         persistent=stage(_persistent, stage["Persistent"], stream_k, cluster_k, fitted.reuses_ring, problem_type),
         early_prefetch=stage.integer("EarlyPrefetch"),
+        dependent=stage.flag("DependentLaunch"),
         streaming=stage(_streaming, fitted.store_stages, *(stage[name] for name in _STREAMED)),
     )
 
@@ -377,5 +379,6 @@ def resolve(solution: Solution, problem_type: ProblemType, target: Target) -> Ca
         "StreamK": launch.stream_k,
         "Persistent": launch.persistent,
         "EarlyPrefetch": launch.early_prefetch,
+        "DependentLaunch": launch.dependent,
     }
     return Candidate(spec, launch, solution, Solution(resolved))

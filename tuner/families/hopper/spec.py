@@ -74,7 +74,8 @@ class HopperSpec(GemmSpec):
     runs_per_pass: int = 0  # of promoted 8-bit floats, of which two are in flight; 0 where only one is
     reuses_ring: bool = False  # a block has one tile, and its store buffers and other blocks' sums replace the stages
     unaligned_output: bool = False  # TMA cannot reach C or D, so the consumers fill and empty the store buffers
-    revision: int = 0  # from 1, a repack pads K with zeros, and `unaligned_output` is used
+    joined_buffers: int = 1  # a store buffer has the size of this many usual ones
+    revision: int = 0  # from 1, a repack pads its copies, `unaligned_output` is used, and a helper prefetches
 
     @property
     def arguments(self) -> Struct:
@@ -298,7 +299,8 @@ class HopperSpec(GemmSpec):
 
     @property
     def pieces_per_buffer(self) -> int:
-        return max(1, min(self.pieces, self._most_buffer_bytes // self.stored_type.bytes(SLAB * self.piece)))
+        usual = max(1, self._most_buffer_bytes // self.stored_type.bytes(SLAB * self.piece))
+        return min(self.pieces, usual * self.joined_buffers)
 
     @property
     def buffers_per_tile(self) -> int:
@@ -394,10 +396,16 @@ class HopperSpec(GemmSpec):
 
     @property
     def helpers(self) -> int:
-        """Warps: the producer, and each consumer's store server or the sorters."""
-        return 1 + (self.consumers if self.stores_by_tma else self.sorters)
+        """Warps: the producer, and each consumer's store server, or the sorters, or one that only prefetches."""
+        return 1 + (self.consumers if self.stores_by_tma else self.sorters or min(self.revision, 1))
 
     @property
     def threads(self) -> int:
         """Only a whole warpgroup gives registers away."""
         return WARPGROUP * self.consumers + (WARPGROUP if self.moved_registers else 32 * self.helpers)
+
+    @property
+    def warming_warp(self) -> int:
+        """A prefetch holds its warp for up to a microsecond, so a consumer's does it only where no helper can."""
+        last = self.threads // 32 - 1
+        return last if last > 4 * self.consumers else 3
