@@ -395,6 +395,13 @@ class HopperSpec(GemmSpec):
         return self.store_stages > 0 and in_f32 and finished and not has_scales
 
     @property
+    def finishes_in_order(self) -> bool:
+        """Where one consumer alone keeps the tensor cores busy, and may store while the others multiply."""
+        stores_early = self.store_stages > 0 and not self.reuses_ring
+        shares_tile = self.teams == 1 and self.team_size > 1 and not self.skips_rows
+        return self.loop == "dense" and self.stages > 2 and stores_early and shares_tile
+
+    @property
     def helpers(self) -> int:
         """Warps: the producer, and each consumer's store server, or the sorters, or one that only prefetches."""
         return 1 + (self.consumers if self.stores_by_tma else self.sorters or min(self.revision, 1))
