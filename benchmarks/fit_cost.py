@@ -16,7 +16,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.replay import FITTING, RecordedProblem, read_recording
-from tuner.families.hopper.cost import RATES, Rates, estimate_us
+from tuner.families.hopper.cost import estimate_us
+from tuner.families.hopper.rates import RATES, Rates
 from tuner.families.hopper.spec import HopperSpec
 from tuner.space.search.pool import Floats
 from tuner.store.database import Store

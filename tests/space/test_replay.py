@@ -7,7 +7,8 @@ import numpy as np
 
 from benchmarks.fit_cost import fit, log_errors
 from benchmarks.replay import FITTING, read_grids, read_recording, replay
-from tuner.families.hopper.cost import RATES, estimate_us
+from tuner.families.hopper.cost import estimate_us
+from tuner.families.hopper.rates import RATES
 
 
 def test_the_model_comes_close_to_the_best_of_recorded_grids_and_beats_chance():

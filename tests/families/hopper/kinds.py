@@ -57,6 +57,7 @@ KINDS = {
     "three_consumers": case((200, 1, 1, 3, 1), a=T.F16),
     "slabs_and_slices": case((40, 2, 2, 1, 2), DepthU=128),
     "resident": case((128, 1, 1, 2, 1), MANY_TILES, Stages=6, Persistent=2, ClusterShape=(2, 1, 1), StoreStages=1),
+    "wide_slabs": case((200, 2, 1, 2, 1), MANY_TILES, beta=False),
     "short_depth": case((128, 1, 1, 2, 1), DepthU=32),
     "ping_pong": case((128, 1, 1, 1, 1), MANY_TILES, PingPong=True, fused=Activation.GELU),
     "two_blocks": case((64, 1, 1, 2, 1), MANY_TILES, BlocksPerUnit=2, EarlyPrefetch=4, NonTemporalA=4),

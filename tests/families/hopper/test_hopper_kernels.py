@@ -17,6 +17,7 @@ from tuner.model.targets import TARGETS
 COMPILED = (
     "deferred_stores",
     "deferred_f32",
+    "wide_slabs",
     "narrowing_swapped",
     "stream_k",
     "cluster_split",

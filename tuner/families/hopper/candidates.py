@@ -42,12 +42,15 @@ _WITHIN = 1.3  # times the best estimate
 _WIDENED_REGISTERS = 32  # for a slab of quantized weights
 _WIDEST_EXPERT = 1.25  # over the largest member of a typical routing
 _QUANTIZED_STAGE_BYTES = range(18 << 10, 56 << 10)
-_WEIGHT_BYTES_IN_FLIGHT = 64 << 10  # for each block
+_WEIGHT_BYTES_IN_FLIGHT = 64 << 10  # for each multiprocessor
 # Limits on a tile's M plus N, which is a stage's size in lines of 128 bytes.
 _DEEPENED_LINES = 512  # of a stage of two or four steps, so that three fit
 _DEEPENED_PACKED_LINES = 768
 _ONE_STAGE_LINES = 96  # all of a short K fits one stage
 _TWO_BLOCKS_LINES = 144  # two blocks fit a multiprocessor, each with a useful ring
+# Limits on a tile's M times N.
+_LARGEST_DIRECT_SPLIT = 128 * 64  # beyond it, a cluster that splits K needs ReuseRing for its inbox and its stores
+_SMALLEST_REUSING_TILE = 64 * 32  # up to it, the store buffers take no stage's room
 
 
 def _registers(shape: Shape, problem_type: ProblemType) -> int:
@@ -80,7 +83,7 @@ def _tiles(problem: Problem) -> Iterator[Shape]:
         gates_y = problem_type.gate and swapped
         step = 8 if is_k_major(problem_type, "a" if swapped else "b") and not (integers or gates_y) else 16
         ragged = len({size.m if swapped else size.n for size in problem.sizes}) > 1
-        narrows = ragged and slices == team[1] == 1 and (has_quantized_weights(problem_type) or not packed)
+        narrows = ragged and slices == team[1] == 1 and not packed  # with packed X, ptxas serialises wgmma
         if SLAB * slabs * team[0] > round_up(x, SLAB * (2 if problem_type.gate and not swapped else 1)):
             continue
         if problem_type.gate and not swapped and slabs % 2:
@@ -159,6 +162,9 @@ def _quantized_variants(shape: Shape, problem: Problem) -> Iterator[dict[str, Va
         if shape.width <= 32:  # a short ring shares the memory's bandwidth evenly, so that no block falls behind
             weight_bytes = problem.type.a.storage.bytes(m * depth)
             yield {"DepthU": depth, "Stages": max(3, _WEIGHT_BYTES_IN_FLIGHT // weight_bytes)}
+            if shape.team == (1, 1) and shape.teams == 1:
+                stages = max(2, _WEIGHT_BYTES_IN_FLIGHT // 2 // weight_bytes)
+                yield {"DepthU": depth, "Stages": stages, "BlocksPerUnit": 2}
         else:
             yield {"DepthU": depth}
         if stage_bytes // 2 < _QUANTIZED_STAGE_BYTES.start:
@@ -199,9 +205,9 @@ def _with_ring_reuse(shape: Shape, problem: Problem, target: Target) -> Iterator
     m, n = shape.tile
     one_wave = shape.tiles(problem) * shape.splits <= target.compute_units and not shape.stream_k
     for variant in _kernel_variants(shape, problem, target):
-        if shape.cluster[2] == 1 or m * n <= 128 * 64:
+        if shape.cluster[2] == 1 or m * n <= _LARGEST_DIRECT_SPLIT:
             yield variant
-        if one_wave and (shape.cluster[2] > 1 or m * n > 128 * 32):
+        if one_wave and m * n > _SMALLEST_REUSING_TILE:
             yield variant | {"ReuseRing": True}
 
 

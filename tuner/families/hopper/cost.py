@@ -1,10 +1,13 @@
-"""The estimate for `hopper`: waves of tiles, each bound by the tensor cores, shared memory or L2, against DRAM."""
+"""The estimate for `hopper`: waves of tiles, each bound by the tensor cores or by its loads, against DRAM and power."""
 
+import math
 from typing import NamedTuple, cast
 
 from tuner.families.common.memory import SPARSE_SHARE, memory_us, reread_bytes
 from tuner.families.common.routing import typical_group
 from tuner.families.hopper.forms import is_mxfp4
+from tuner.families.hopper.rates import RATES, Rates
+from tuner.families.hopper.rules import consumer_registers
 from tuner.families.hopper.spec import SLAB, HopperSpec, cluster_capacity, is_quantized
 from tuner.model.candidate import Candidate, LaunchValues
 from tuner.model.integers import ceil_div, power_of_two_dividing, round_up
@@ -26,16 +29,23 @@ class Shape(NamedTuple):
     stream_k: bool = False
     narrows: bool = False  # a tile costs only its own columns
     # The rest is left at its best while shapes are compared.
-    stage_steps: float = 4  # a step is 128 bytes of K
+    stage_steps: float = 0  # a step is 128 bytes of K
+    stages: int = 0
+    blocks_per_unit: int = 1
     resident: tuple[bool, bool] = (False, False)  # whether a block loads A, or B, once for all its tiles
     defers: bool = False  # the whole epilogue runs under the next main loop
     reread_bytes: int = 0  # from DRAM, because of the order of the tiles
+    finishes_in_order: bool = False  # only the last consumer's stores end the kernel
     direct: bool = False  # stores from the registers
 
     @property
     def staged(self) -> bool:
         """Whether its tiles leave finished, through the store buffers."""
         return self.cluster[2] == 1 and self.splits == 1
+
+    @property
+    def multicasts(self) -> bool:
+        return self.cluster[0] * self.cluster[1] > 1
 
     @property
     def x(self) -> int:
@@ -51,45 +61,10 @@ class Shape(NamedTuple):
         return sum(ceil_div(size.m, m) * ceil_div(size.n, n) * size.batch for size in problem.sizes)
 
 
-class Rates(NamedTuple):
-    """Bytes a clock, delays in clocks, and factors.
-
-    `python -m benchmarks.fit_cost` fits those that recorded grids exercise.
-    """
-
-    clock_mhz: float = 1600  # under load
-    shared: float = 170
-    ingest: float = 70  # into one multiprocessor
-    l2: float = 8500  # out of the whole cache, with neighbours' loads of one line merged
-    launch: float = 2800
-    stage: float = 260  # the least that one takes
-    promotion: float = 0.09  # added while another warpgroup covers the wait
-    lone_promotion: float = 1.5
-    tile_end: float = 200
-    per_sum: float = 0.5  # of the epilogue, for each of a lane's sums
-    per_stored_byte: float = 3
-    per_activation: float = 8
-    narrow_pieces: float = 30  # over a piece's columns
-    swapped_factors: float = 12
-    direct_stores: float = 40
-    handover: float = 1500
-    handover_rate: float = 31
-    stream_k_misses: float = 0.02
-    exchange: float = 300
-    exchange_rate: float = 16
-    reduction: float = 1000
-    slices: float = 1700  # split-K slices, written and read again
-    repack: float = 4500
-    overlap: float = 3  # of DRAM's time with the rest, as the power of a norm
-    shallow_queue: float = 0.03  # for each stage that the ring is short of four
-    streaming: float = 0.02  # gained by evict-first loads of A or B, or by prefetching C, where memory is the bound
-    shared_streaming: float = 0.05  # lost by them, where many blocks load the same lines
-    warm_start: float = 800  # gained by prefetching the first stages
-    dependent_launch: float = 320  # lost by it, after an ordinary kernel
-    short_ring: float = 0.1  # where C is read, and the store buffers hold less than a tile
-
-
-RATES = Rates()
+_DEEPEST_STAGE = 4  # steps
+_EPILOGUE_REGISTERS = 64  # beside the sums, for one that reads C
+_FAIR_RING_BYTES = 32 << 10
+_RING_SHARE = 0.95  # of shared memory, at best
 _MEMORY_BOUND = 0.4  # the share of the time that memory takes, from which cache hints count
 
 
@@ -107,35 +82,72 @@ def _stored_share(operand: Operand) -> float:
     return operand.storage.bits / 16 if is_quantized(operand) else 1
 
 
-def _widening_clocks(operand: Operand) -> float:
-    """For a step of one row, counted from the instructions."""
+def _widening_clocks(operand: Operand, rates: Rates) -> float:
+    """For a step of one row. The ratios are those of the instruction counts."""
     if is_quantized(operand):
-        return 1.1 if operand.encoding == "interleaved" else 2.0
+        return rates.widening * (1 if operand.encoding == "interleaved" else 1.8)
     return 0.8 if is_mxfp4(operand) else 0
 
 
-def _step_clocks(
-    shape: Shape, problem: Problem, target: Target, promotes: bool, busy: int, waves: float, rates: Rates
-) -> float:
+def _tensor_clocks(shape: Shape, problem: Problem, target: Target, promotes: bool, rates: Rates) -> float:
+    """For a step, with the consumers' other work."""
     m, n = shape.tile
-    size = problem.size
-    tensor = m * n * 128 / target.peak_rates.int8
+    operands = (problem.type.a, problem.type.b)
+    y = operands[0] if shape.swapped else operands[1]
+    together = shape.team[0] * shape.team[1] * shape.blocks_per_unit  # consumers that cover each other's waits
+    clocks = m * n * 128 / target.peak_rates.int8
     if promotes:
-        tensor *= 1 + (rates.promotion if shape.team != (1, 1) else rates.lone_promotion) * (128 / shape.width) ** 0.5
+        clocks *= 1 + (rates.promotion if together > 1 else rates.lone_promotion) * (128 / shape.width) ** 0.5
+    if promotes and y.scales and y.scale_height == 1:
+        clocks *= 1 + rates.column_scales
+    elif promotes and y.scales and shape.width * shape.slices % y.scale_height:
+        clocks *= 1 + rates.straddling_scales
+    if any(operand.sparse for operand in operands):
+        return 0.7 * clocks  # twice the rate, but bound by reading Y
+    if per_row := max(_widening_clocks(operand, rates) for operand in operands):
+        widening = per_row * shape.x * shape.team[1] * (1 + rates.lone_widening / together)
+        return clocks + widening
+    return clocks
+
+
+class _Traffic(NamedTuple):
+    """Of one block in a step, in bytes."""
+
+    ingested: float
+    from_l2: float
+    shared: float
+
+
+def _traffic(shape: Shape, problem: Problem, waves: float) -> _Traffic:
+    m, n = shape.tile
     kept = [_stored_share(operand) for operand in (problem.type.a, problem.type.b)]
-    if any(operand.sparse for operand in (problem.type.a, problem.type.b)):
-        tensor *= 0.7  # twice the rate, but bound by reading Y
-    elif widening := max(map(_widening_clocks, (problem.type.a, problem.type.b))):
-        tensor = _soft_max(tensor, widening * (n if shape.swapped else m) * (1 + 1 / shape.team[0]))
-    a = 128 * kept[0] * min(m, size.m) / (waves if shape.resident[0] else 1)
+    a = 128 * kept[0] * min(m, problem.size.m) / (waves if shape.resident[0] else 1)
     b = 128 * kept[1] * min(n, max(member.n for member in problem.sizes)) / (waves if shape.resident[1] else 1)
-    shared = (128 * m * n / (SLAB * shape.width) * (SLAB * min(kept) + shape.width) + (a + b) / 2) / rates.shared
+    shared = 128 * m * n / (SLAB * shape.width) * (SLAB * min(kept) + shape.width) + (a + b) / 2
     y = problem.type.a if shape.swapped else problem.type.b
     if not y.k_contiguous and y.storage.bits == 16:  # its lines are as long as the width allows, and TMA counts lines
         longer = (64 / power_of_two_dividing(shape.width, 64)) ** 0.75
         a, b = (a * longer, b) if shape.swapped else (a, b * longer)
-    from_l2 = busy * (a / shape.cluster[1] + b / shape.cluster[0]) / rates.l2
-    return _soft_max(tensor, shared, (a + b) / rates.ingest, from_l2, rates.stage / shape.stage_steps)
+    return _Traffic(ingested=a + b, from_l2=a / shape.cluster[1] + b / shape.cluster[0], shared=shared)
+
+
+def _steps_in_flight(shape: Shape, traffic: _Traffic, target: Target) -> float:
+    """One stage is being multiplied, and the others are on their way."""
+    if shape.stages:
+        return max(0.5, shape.stages - 1) * shape.stage_steps * shape.blocks_per_unit
+    return max(1.0, _RING_SHARE * target.lds_bytes // traffic.ingested - 1)
+
+
+def _ring_clocks(shape: Shape, traffic: _Traffic, memory_share: float, target: Target, rates: Rates) -> float:
+    """For a step, where the ring waits for its loads. `memory_share` is how busy DRAM would be without that."""
+    latency = rates.latency + rates.dram_latency * memory_share + (rates.multicast_latency if shape.multicasts else 0)
+    return latency / _steps_in_flight(shape, traffic, target)
+
+
+def _stage_clocks(shape: Shape, problem: Problem, promotes: bool, rates: Rates) -> float:
+    """For a step, where a stage's fixed work is the bound."""
+    fixed = rates.scaled_stage if promotes and (problem.type.a.scales or problem.type.b.scales) else rates.stage
+    return fixed / (shape.stage_steps or _DEEPEST_STAGE) / shape.blocks_per_unit
 
 
 def _epilogue_clocks(shape: Shape, problem: Problem, rates: Rates) -> float:
@@ -150,6 +162,8 @@ def _epilogue_clocks(shape: Shape, problem: Problem, rates: Rates) -> float:
     per_sum += rates.narrow_pieces / piece * (1 if problem_type.activation_set == "none" else 2)
     if shape.swapped and problem_type.adds_bias:
         per_sum += rates.swapped_factors
+    if problem.size.ldd * problem_type.dest.bits % 128:
+        per_sum += rates.unaligned_stores * SLAB / (columns if shape.swapped else SLAB)
     if shape.direct:
         per_sum += rates.direct_stores
     return rates.tile_end + m * n / problem_type.m_multiple / shape.cluster[2] / 128 * per_sum
@@ -179,7 +193,19 @@ def shape_us(
     waves = items / capacity if shared else ceil_div(items, capacity)
     busy = blocks * (capacity if shared else min(items, capacity))
     shape = _narrowed(shape, problem) if shape.narrows else shape
-    main = steps * _step_clocks(shape, problem, target, promotes, busy, waves, rates)
+    if shape.blocks_per_unit > 1 and items <= capacity and not shared:
+        shape = shape._replace(blocks_per_unit=1)
+    tensor = _tensor_clocks(shape, problem, target, promotes, rates)
+    traffic = _traffic(shape, problem, waves)
+    dram = memory_us(problem, target, shape.reread_bytes) * rates.clock_mhz
+    main = steps * _soft_max(
+        tensor,
+        traffic.shared / rates.shared,
+        traffic.ingested / rates.ingest,
+        busy * traffic.from_l2 / rates.l2,
+        _ring_clocks(shape, traffic, min(1.0, dram / max(1.0, waves * steps * tensor)), target, rates),
+        _stage_clocks(shape, problem, promotes, rates),
+    )
     end = _epilogue_clocks(shape, problem, rates)
     overlaps = shape.teams > 1 or shape.defers
     clocks = waves * _soft_max(main, end) + end if overlaps else waves * main + max(waves, 1) * end
@@ -189,17 +215,31 @@ def shape_us(
         extra = rates.handover + handovers * 4 * m * n / rates.handover_rate + rates.stream_k_misses * clocks
     elif shape.splits > 1:
         extra = rates.reduction + 4 * size.m * size.n * size.batch * shape.splits / rates.slices
-    dram = memory_us(problem, target, shape.reread_bytes) * rates.clock_mhz
-    return (rates.launch + _soft_max(clocks, dram, power=rates.overlap) + extra) / rates.clock_mhz
+    extra += rates.launch + (rates.cluster_launch if blocks > 1 else 0)
+    last_bytes = busy * problem.type.dest.bytes(m * n) / problem.type.m_multiple / cluster_k
+    extra += last_bytes / (shape.team[0] * shape.team[1] if shape.finishes_in_order else 1) / rates.last_stores
+    energy = rates.tensor_energy * tensor + traffic.shared / rates.shared_energy + traffic.from_l2 / rates.l2_energy
+    power_limited = items * blocks * steps * energy / target.compute_units
+    bound = _soft_max(_soft_max(clocks, dram, power=rates.overlap), power_limited, power=rates.power_overlap)
+    return (bound + extra) / rates.clock_mhz
 
 
-def _ring_penalty(spec: HopperSpec, problem: Problem, rates: Rates) -> float:
-    """For few stages or store buffers. Quantized weights want few: a full ring lets some blocks starve the others."""
-    missing = max(0, 4 - spec.stages) if spec.x_form != "quantized" or spec.width > 32 else 0
-    penalty = rates.shallow_queue * missing * (2 if spec.dtype.bytes(spec.depth) > 128 else 1)
-    if spec.type.use_beta and spec.store_stages < spec.buffers_per_tile and not spec.warms_c:
-        penalty += rates.short_ring * min(1.0, 1024 / max(problem.size.k, 1))
-    return penalty
+def _store_penalty(spec: HopperSpec, problem: Problem, rates: Rates) -> float:
+    """For store buffers that hold less than a tile, and for registers that leave an epilogue with C no room."""
+    penalty = 0.0
+    if spec.store_stages < spec.buffers_per_tile and not spec.defers_stores:
+        penalty += rates.short_ring if spec.type.use_beta and not spec.warms_c else rates.few_store_buffers
+    if spec.type.use_beta and consumer_registers(spec) < spec.sum_registers + _EPILOGUE_REGISTERS:
+        penalty += rates.crowded_epilogue
+    return penalty * min(1.0, 1024 / max(problem.size.k, 1))
+
+
+def _ring_penalty(spec: HopperSpec, rates: Rates) -> float:
+    """With narrow weights and few columns, a long ring lets some blocks starve the others."""
+    if spec.x_form != "quantized" or spec.width > 32:
+        return 0
+    weight_bytes = spec.stages * spec.tile(spec.x_side).bytes
+    return rates.long_ring * max(0.0, math.log2(weight_bytes / _FAIR_RING_BYTES))
 
 
 def _hint_penalty(spec: HopperSpec, launch: LaunchValues, problem: Problem, memory_bound: bool, rates: Rates) -> float:
@@ -236,13 +276,16 @@ def estimate_us(candidate: Candidate, problem: Problem, target: Target, rates: R
         stream_k=spec.stream_k,
         narrows=spec.width_step > 0,
         stage_steps=stage_steps,
+        stages=spec.stages,
+        blocks_per_unit=spec.blocks_per_unit,
         resident=(keeps and launch.band > 1, keeps and launch.band <= 1),
         defers=spec.defers_sums,
+        finishes_in_order=spec.finishes_in_order,
         direct=not spec.store_stages,
         reread_bytes=_reread_bytes(spec, launch, problem, target),
     )
     estimate = shape_us(shape, problem, target, spec.dtype.bytes(), spec.promotes, rates)
-    slowed = 1 + _ring_penalty(spec, problem, rates)
+    slowed = 1 + _store_penalty(spec, problem, rates) + _ring_penalty(spec, rates)
     slowed += _hint_penalty(spec, launch, problem, memory_us(problem, target) > _MEMORY_BOUND * estimate, rates)
     if launch.early_prefetch and spec.warmed and not spec.stream_k:
         estimate -= rates.warm_start / rates.clock_mhz

@@ -392,7 +392,7 @@ class HopperSpec(GemmSpec):
         has_scales = problem_type.scale_alpha_vec or any(map(problem_type.scale_mode, SIDES))
         in_f32 = problem_type.accumulator is problem_type.scalar is DataType.F32
         finished = self.cluster[2] == 1 and not (self.partial_sums or self.defers_sums or problem_type.gate)
-        return self.store_stages > 0 and in_f32 and finished and not has_scales
+        return self.store_stages > 0 and in_f32 and finished and not (has_scales or self.rolls_epilogue)
 
     @property
     def finishes_in_order(self) -> bool:
