@@ -212,7 +212,8 @@ def shape_us(
     extra = rates.exchange + 4 * m * n * (1 - 1 / cluster_k) / rates.exchange_rate if cluster_k > 1 else 0.0
     if shared:
         handovers = 2 + max(0.0, 1 / waves - 1)
-        extra = rates.handover + handovers * 4 * m * n / rates.handover_rate + rates.stream_k_misses * clocks
+        clocks += handovers * 4 * m * n / rates.handover_rate + rates.stream_k_misses * clocks
+        extra = rates.handover
     elif shape.splits > 1:
         extra = rates.reduction + 4 * size.m * size.n * size.batch * shape.splits / rates.slices
     extra += rates.launch + (rates.cluster_launch if blocks > 1 else 0)
