@@ -91,7 +91,8 @@ def test_every_step_of_a_plan_is_in_its_time(tmp_path):
 @pytest.mark.hopper
 @pytest.mark.whole_gpu
 def test_split_k_is_timed_with_its_reduction(tmp_path):
-    forks = {"MatrixInstruction": [(64, 128, 16, 1, 1, 1, 1, 2, 1)], "GlobalSplitU": [1, 6]}
+    """Neither side's calls overlap: the harness has a kernel between them, and the loop has ordinary launches."""
+    forks = {"MatrixInstruction": [(64, 128, 16, 1, 1, 1, 1, 2, 1)], "GlobalSplitU": [1, 6], "DependentLaunch": [False]}
     config, choice = config_of(plain_type(DataType.BF16), [(1152, 1024, 1, 24576)], forks), choose_target("auto")
     (group,) = tune(config, choice, tmp_path, outputs=False).campaign.groups
     (result,) = group.problems
