@@ -21,6 +21,7 @@ from tuner.families.hopper.rates import RATES, Rates
 from tuner.families.hopper.spec import HopperSpec
 from tuner.space.search.pool import Floats
 from tuner.store.database import Store
+from tuner.store.records import CampaignResult
 
 _PULL = 0.05  # a constant that moves by a factor of e costs as much as one time that is off by e to this power
 _NEAR_THE_BEST = 1.5  # slower solutions are left out: the estimate has only to rank the good ones
@@ -41,10 +42,7 @@ def log_errors(rates: Rates, recorded: Sequence[RecordedProblem]) -> Floats:
     return np.array(errors)
 
 
-def read_run(folder: Path) -> Iterator[RecordedProblem]:
-    """The screening times of its `hopper` solutions."""
-    with closing(Store(folder)) as store:
-        campaign = store.read(finals=False)
+def hopper_times(campaign: CampaignResult) -> Iterator[RecordedProblem]:
     for group in campaign.groups:
         for result in group.problems:
             times = {group.candidates[number]: found.time_us for number, found in result.measurements.items()}
@@ -95,7 +93,11 @@ def main() -> None:
     parser.add_argument("folders", type=Path, nargs="*", default=[FITTING])
     recorded: list[RecordedProblem] = []
     for folder in parser.parse_args().folders:
-        recorded += read_recording(folder) if (folder / "grid.csv").exists() else read_run(folder)
+        if (folder / "grid.csv").exists():
+            recorded += read_recording(folder)
+        else:
+            with closing(Store(folder)) as store:
+                recorded += hopper_times(store.read(finals=False))  # screening times, which are all taken alike
     fitted, unused = fit(recorded)
     print(f"{'constant':<20}{'current':>10}{'fitted':>10}")
     for name, old, new in zip(Rates._fields, RATES, fitted, strict=True):

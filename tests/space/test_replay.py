@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.fit_cost import fit, log_errors
+from benchmarks.fit_cost import fit, hopper_times, log_errors
 from benchmarks.replay import FITTING, read_grids, read_recording, replay
+from tests.campaign.scripted import config_of, run
 from tuner.families.hopper.cost import estimate_us
 from tuner.families.hopper.rates import RATES
 
@@ -29,3 +30,13 @@ def test_the_fit_explains_times_that_other_constants_made():
     fitted, unused = fit(made, pull=0.01)
     assert np.abs(log_errors(RATES, made)).max() > 0.1 and np.abs(log_errors(fitted, made)).max() < 0.01
     assert "promotion" in unused and fitted.promotion == RATES.promotion  # only FP8 promotes
+
+
+def test_a_run_gives_the_fit_only_its_timed_hopper_solutions(tmp_path):
+    campaign = run(tmp_path, config_of({"DepthU": [16, 32, 64]}), faults={32: "wrong"}).campaign
+    (group,) = campaign.groups
+    timed, wrong = list(next(read_recording(FITTING)).times)[:2]
+    mixed = replace(campaign, groups=(replace(group, candidates=(timed, wrong, *group.candidates[2:])),))
+    (found,) = hopper_times(mixed)
+    assert found.times == {timed: group.problems[0].measurements[0].time_us}
+    assert not list(hopper_times(campaign))

@@ -61,6 +61,7 @@ KINDS = {
     "short_depth": case((128, 1, 1, 2, 1), DepthU=32),
     "ping_pong": case((128, 1, 1, 1, 1), MANY_TILES, PingPong=True, fused=Activation.GELU),
     "two_blocks": case((64, 1, 1, 2, 1), MANY_TILES, BlocksPerUnit=2, EarlyPrefetch=4, NonTemporalA=4),
+    "ordinary_launch": case((104, 1, 1, 2, 1), GlobalSplitU=2, DependentLaunch=False),
     "swapped": case((192, 1, 1, 2, 1), SwapOperands=True, fused=Activation.RELU),
     "swapped_narrow": case((24, 1, 1, 1, 1), SwapOperands=True),
     "swapped_f32": case((96, 1, 1, 2, 1), SwapOperands=True, dest=T.F32),

@@ -1,10 +1,13 @@
 from dataclasses import replace
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from tests.families.hopper.kinds import KINDS, case
 from tuner.families.common.rules import Rejected
 from tuner.families.hopper.resize import resized_arguments
+from tuner.families.hopper.tile_order import divisor
 from tuner.families.planner import make_plan
 from tuner.families.registry import estimate_us, resolve
 from tuner.model.canonical import from_json, to_json
@@ -126,6 +129,35 @@ def test_a_plan_is_resized_to_what_the_planner_would_make_or_left_to_it(name):
                 if "maps.edge_b" not in step.arguments:  # the kernel does not read it then
                     found.pop("maps.edge_b", None)
                 assert replace(earlier, steps=(replace(earlier.steps[0], arguments=found),)) == wanted
+
+
+@given(st.integers(0, 2**31 - 1), st.integers(1, 2**31 - 1))
+@example(2**31 - 1, 1)
+@example(2**31 - 1, 2**30 + 1)
+@example(2**31 - 3, 7)
+def test_a_prepared_divisor_divides_exactly_with_a_factor_of_32_bits(dividend, value):
+    prepared = divisor(value)
+    assert prepared["factor"] < 2**32
+    for near in (dividend, max(0, dividend // value * value - 1)):
+        assert near * prepared["factor"] >> prepared["shift"] == near // value
+
+
+@pytest.mark.parametrize(
+    ("name", "dependent"), [("cooperative", [False]), ("split_k", [False, True]), ("unaligned", [True, True])]
+)
+def test_without_dependent_launch_only_a_main_loop_that_starts_its_plan_is_an_ordinary_launch(name, dependent):
+    problem, solution = KINDS[name]
+    assert all(step.geometry.dependent for step in plan_of(problem, solution).steps)
+    steps = plan_of(problem, solution.updated({"DependentLaunch": False})).steps
+    assert [step.geometry.dependent for step in steps] == dependent
+
+
+def test_a_swapped_tile_with_an_unaligned_output_joins_its_store_buffers_in_the_same_room():
+    problem, solution = case((256, 1, 1, 1, 1), (1001, 512, 1, 256), SwapOperands=True, PingPong=True)
+    aligned = resolve(solution, problem.type, HOPPER).spec
+    (step,) = plan_of(problem, solution).steps
+    assert [spec.piece * spec.pieces_per_buffer for spec in (aligned, step.kernel)] == [64, 256]
+    assert step.geometry.lds_bytes == aligned.lds_bytes
 
 
 def test_no_split_is_left_without_work():

@@ -169,6 +169,16 @@ def _epilogue_clocks(shape: Shape, problem: Problem, rates: Rates) -> float:
     return rates.tile_end + m * n / problem_type.m_multiple / shape.cluster[2] / 128 * per_sum
 
 
+def _start_and_end_clocks(shape: Shape, problem: Problem, busy: int, rates: Rates) -> float:
+    """The launch, and the stores that all blocks make together as they end."""
+    m, n = shape.tile
+    last_bytes = busy * problem.type.dest.bytes(m * n) / problem.type.m_multiple / shape.cluster[2]
+    if shape.finishes_in_order:
+        last_bytes /= shape.team[0] * shape.team[1]
+    start = rates.launch + (rates.cluster_launch if shape.cluster != (1, 1, 1) else 0)
+    return start + last_bytes / rates.last_stores
+
+
 def _narrowed(shape: Shape, problem: Problem) -> Shape:
     """With the mean width of its tiles."""
     extents = (((s.n, s.m) if shape.swapped else (s.m, s.n), s.batch) for s in problem.sizes)
@@ -216,9 +226,7 @@ def shape_us(
         extra = rates.handover
     elif shape.splits > 1:
         extra = rates.reduction + 4 * size.m * size.n * size.batch * shape.splits / rates.slices
-    extra += rates.launch + (rates.cluster_launch if blocks > 1 else 0)
-    last_bytes = busy * problem.type.dest.bytes(m * n) / problem.type.m_multiple / cluster_k
-    extra += last_bytes / (shape.team[0] * shape.team[1] if shape.finishes_in_order else 1) / rates.last_stores
+    extra += _start_and_end_clocks(shape, problem, busy, rates)
     energy = rates.tensor_energy * tensor + traffic.shared / rates.shared_energy + traffic.from_l2 / rates.l2_energy
     power_limited = items * blocks * steps * energy / target.compute_units
     bound = _soft_max(_soft_max(clocks, dram, power=rates.overlap), power_limited, power=rates.power_overlap)

@@ -7,6 +7,7 @@ class Rates(NamedTuple):
     """Bytes a clock, delays in clocks, and factors.
 
     They are fitted to an H100's times for the automatic space on the benchmarks' suites, all but `held_out.csv`.
+    They serve to rank solutions, and one alone is no measure of the hardware.
     `python -m benchmarks.fit_cost` fits them to other runs.
     """
 
