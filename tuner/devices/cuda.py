@@ -277,7 +277,7 @@ class CudaDevice:
         return ctypes.string_at(encoded.getPtr(), 128)
 
     def prepare(self, kernel: _Kernel, geometry: Geometry, arguments: bytearray) -> _Launch:
-        if not (geometry.dependent or geometry.lds_bytes):  # another library's kernel leaves L1's share to the driver
+        if geometry.default_carveout:
             carveout = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT
             call(driver.cuFuncSetAttribute, kernel.function, carveout, -1)
         overlap = geometry.dependent and self.info.target.has(Capability.DEPENDENT_LAUNCH)

@@ -93,7 +93,7 @@ def _preceding_kernel(executor: Executor) -> Call:
     spec = PrecedingSpec()
     count = _PRECEDING_BLOCKS * spec.threads * spec.values_per_thread
     values = executor.scratch("preceding", DataType.F32.bytes(count))
-    geometry = Geometry(_PRECEDING_BLOCKS, spec.threads, dependent=False)
+    geometry = Geometry(_PRECEDING_BLOCKS, spec.threads, dependent=False, default_carveout=True)
     return executor.prepare(Step(spec, geometry, {"values": values}), {}, Scalars())
 
 

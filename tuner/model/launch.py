@@ -25,6 +25,7 @@ class Geometry:
     lds_bytes: int = 0
     cluster: int = 1
     dependent: bool = True  # a programmatic dependent launch, where the target has them; False launches as PyTorch does
+    default_carveout: bool = False  # leaves L1's share to the driver, as another library's kernel does
 
 
 @dataclass(frozen=True)

@@ -246,6 +246,11 @@ class ProblemType:
         """K is a multiple of this in every problem of the type."""
         return INTERLEAVED_RUN if "interleaved" in (self.a.encoding, self.b.encoding) else 1
 
+    @property
+    def has_members(self) -> bool:
+        """Whether a launch is several GEMMs of different sizes: a group's members, or experts."""
+        return self.grouped or bool(self.experts)
+
     def scale_mode(self, side: Side) -> ScaleMode:
         return self.scale_ab or self.operand(side).own_scale_mode
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -61,14 +60,17 @@ def _gemms(operation: Operation, tokens: tuple[int, int]) -> Iterator[Gemm]:
     yield keys, final, {"Tokens": [operation.width, rows, batch, operation.inputs]}
 
 
+def _forks(target: Target) -> object:
+    """Some of a model's GEMMs follow another of ours. A dependent launch gains more there than it costs the others."""
+    return ["auto", {"DependentLaunch": [True]}] if target.has(Capability.DEPENDENT_LAUNCH) else "auto"
+
+
 def config_text(ranges: Mapping[Operation, tuple[int, int]], target: Target) -> str:
     """Shapes of one problem type are one group, so that they share kernels."""
     problems: dict[str, list[Keys]] = {}
-    # Some of a model's GEMMs follow another of ours. A dependent launch gains more there than it costs the others.
-    pins = ["auto", {"DependentLaunch": [True]}] if target.has(Capability.WGMMA) else "auto"
     for operation, tokens in ranges.items():
         for keys, final, size in _gemms(operation, tokens):
-            group: Keys = {"ForkParameters": deepcopy(pins), "BenchmarkFinalParameters": [{"ProblemSizes": []}, *final]}
+            group: Keys = {"ForkParameters": _forks(target), "BenchmarkFinalParameters": [{"ProblemSizes": []}, *final]}
             _, group = problems.setdefault(repr((keys, final)), [keys, group])
             sizes = group["BenchmarkFinalParameters"][0]["ProblemSizes"]
             if size not in sizes:

@@ -26,7 +26,7 @@ def reread_bytes(problem: Problem, target: Target, tiles: tuple[int, int], band:
 
     `tiles` counts along M and N, and `at_once` of them run together.
     """
-    if problem.type.grouped or problem.type.experts:
+    if problem.type.has_members:
         return 0
     side: Side = "a" if band > 0 else "b"
     operand_bytes = problem.type.operand(side).storage.bytes(problem.size.rows(side) * problem.size.k)

@@ -32,7 +32,7 @@ _TILE_ORDER = Struct(
 @cache
 def warmed_tensors(problem_type: ProblemType) -> tuple[str, ...]:
     """Those that a kernel prefetches as it starts. A group's and the experts' depend on tables in device memory."""
-    if problem_type.grouped or problem_type.experts:
+    if problem_type.has_members:
         return ()
     scales = [f"block_scales_{side}" for side in SIDES if problem_type.operand(side).scales]
     zero_points = [f"zero_points_{side}" for side in SIDES if problem_type.operand(side).zero_points]
@@ -52,7 +52,7 @@ def hopper_arguments(problem_type: ProblemType) -> Struct:
     if problem_type.experts == "masked":
         optional += fields("i32", "expert_columns")  # from one expert's first column of D to the next one's
     optional += tuple(Field(f"warm_{name}", REGION) for name in warmed_tensors(problem_type))
-    if not (problem_type.grouped or problem_type.experts):
+    if not problem_type.has_members:
         optional += (Field("order", _TILE_ORDER), Field("buffer_map", "tensor_map"))
     return Struct(
         "Hopper",
@@ -60,9 +60,10 @@ def hopper_arguments(problem_type: ProblemType) -> Struct:
             *fields(MAPS, "maps"),
             *fields(gemm_arguments(problem_type), "gemm"),
             *fields("pointer", "table"),  # of each member's maps, in a grouped GEMM
-            *fields("i32", "first_item whole_items run shared_steps sharing_units"),
-            *fields("i32", "balances keeps_operands"),
-            *fields("i32", "paces_start early_prefetch"),  # read only by kernels that were stored in format 1
+            *fields("i32", "first_item whole_items run"),
+            *fields("i32", "shared_steps"),  # read only by kernels that were stored in format 1
+            *fields("i32", "sharing_units balances keeps_operands"),
+            *fields("i32", "paces_start early_prefetch"),  # and so are these
             *fields("i32", "streaming"),
             *optional,
         ),

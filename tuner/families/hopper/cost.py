@@ -162,7 +162,7 @@ def _epilogue_clocks(shape: Shape, problem: Problem, rates: Rates) -> float:
     per_sum += rates.narrow_pieces / piece * (1 if problem_type.activation_set == "none" else 2)
     if shape.swapped and problem_type.adds_bias:
         per_sum += rates.swapped_factors
-    if problem.size.ldd * problem_type.dest.bits % 128:
+    if problem_type.dest.bytes(problem.size.ldd) % 16:
         per_sum += rates.unaligned_stores * SLAB / (columns if shape.swapped else SLAB)
     if shape.direct:
         per_sum += rates.direct_stores

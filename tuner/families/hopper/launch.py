@@ -97,7 +97,7 @@ def _launches(spec: HopperSpec, call: GemmCall, k_tiles: int) -> Iterator[tuple[
         units = ceil_div(count, run) if run else min(count, capacity) if persistent else count
         dealt: dict[str, Argument] = {"first_item": first, "whole_items": count - shared, "run": run}
         dealt |= {"shared_steps": shared * k_tiles, "sharing_units": sharing, "balances": persistent == 3}
-        if not (spec.type.grouped or spec.type.experts):
+        if not spec.type.has_members:
             size = call.problem.size
             dealt |= tile_order(*spec.cluster_tiles(size), size.batch, call.launch.band, k_tiles)
             dealt |= k_shares(shared * k_tiles, sharing) if sharing else k_shares(k_tiles, call.launch.splits)
@@ -162,8 +162,7 @@ def steps(spec: HopperSpec, call: GemmCall) -> list[Step]:
     if spec.type.experts == "masked":
         arguments["expert_columns"] = expert_columns(call.tensors["d"])
     arguments |= {name: getattr(call.launch, name) for name in ("early_prefetch", "streaming")}
-    several_gemms = spec.type.grouped or spec.type.experts
-    arguments["keeps_operands"] = k_tiles == spec.stages and not (spec.stream_k or parts > 1 or several_gemms)
+    arguments["keeps_operands"] = k_tiles == spec.stages and not (spec.stream_k or parts > 1 or spec.type.has_members)
     bound_by_arithmetic = spec.x_form == "mxfp4" or (k_tiles >= 16 and spec.tile_m * spec.tile_n > 128 * 128)
     arguments |= {"paces_start": bound_by_arithmetic} | nested("gemm", call.arguments)
     padding, scale_arguments = block_scales(spec, call)

@@ -380,7 +380,7 @@ class HopperSpec(GemmSpec):
     @property
     def stores_whole_buffers(self) -> bool:
         """Whether a buffer of many narrow pieces leaves as one box. Each box costs its store server 100 clocks."""
-        one_gemm = not (self.type.grouped or self.type.experts)
+        one_gemm = not self.type.has_members
         all_pieces = self.cluster[2] == 1 and not self.width_step
         adjacent = not self.swapped and self.store_box[0] == SLAB
         return self.stores_by_tma and one_gemm and all_pieces and adjacent and self.pieces_per_buffer > 2
@@ -404,7 +404,11 @@ class HopperSpec(GemmSpec):
     @property
     def helpers(self) -> int:
         """Warps: the producer, and each consumer's store server, or the sorters, or one that only prefetches."""
-        return 1 + (self.consumers if self.stores_by_tma else self.sorters or min(self.revision, 1))
+        if self.stores_by_tma:
+            return 1 + self.consumers
+        if self.sorters:
+            return 1 + self.sorters
+        return 2 if self.revision >= 1 else 1
 
     @property
     def threads(self) -> int:

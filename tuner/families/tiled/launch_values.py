@@ -4,7 +4,6 @@ from tuner.families.common.stages import Stages
 from tuner.families.common.tiling import LAUNCH_PARAMETERS, launch_of, launch_parameters, stagger_stride
 from tuner.model.candidate import LaunchValues
 from tuner.model.parameters import Value
-from tuner.model.problem import ProblemType
 from tuner.model.targets import Target
 
 LAUNCH = (
@@ -17,11 +16,6 @@ ATOMICS = "SingleBuffer"
 SLICES = "MultipleBuffer"
 SINGLE_KERNEL = "MultipleBufferSingleKernel"
 _ATOMICS_IN_D = "AtomicDest"  # would round each split to D's type, so the sums go to the workspace instead
-
-
-def has_members(problem_type: ProblemType) -> bool:
-    """Whether a launch is several GEMMs of different sizes: a group's members, or experts."""
-    return problem_type.grouped or bool(problem_type.experts)
 
 
 def _summing(stream_k: int, splits: int, asked: str, grouped: bool) -> str:

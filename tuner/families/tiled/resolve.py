@@ -12,7 +12,6 @@ from tuner.families.tiled.launch_values import (
     ATOMICS,
     LAUNCH,
     SINGLE_KERNEL,
-    has_members,
     launch_names,
     summing_of,
     tiled_launch,
@@ -101,7 +100,7 @@ def _output(
 
 
 def _kernel(stage: Stages, tiling: Tiling, problem_type: ProblemType, target: Target) -> _Kernel:
-    summing = summing_of(stage, has_members(problem_type))
+    summing = summing_of(stage, problem_type.has_members)
     shape = shape_of(stage, tiling, problem_type, target)
     shared = stage(eq, summing, SINGLE_KERNEL)
     blocks = stage(_blocks_per_unit, stage["BlocksPerUnit"], shared, target)
@@ -161,7 +160,7 @@ def _fitted_kernel(stage: Stages, problem_type: ProblemType, target: Target) -> 
 
 def derive(stage: Stages, problem_type: ProblemType, target: Target) -> tuple[TiledSpec, LaunchValues]:
     kernel = _fitted_kernel(stage, problem_type, target)
-    return kernel.spec, tiled_launch(stage, kernel.stagger_bytes, has_members(problem_type), target)
+    return kernel.spec, tiled_launch(stage, kernel.stagger_bytes, problem_type.has_members, target)
 
 
 # `resolve` is `derive` with each half cached, since a grid pairs every kernel with every launch.
@@ -192,12 +191,12 @@ def _named_launch(
 
 def resolve(solution: Solution, problem_type: ProblemType, target: Target) -> Candidate:
     given = solution.values.get
-    summing = summing_of(One(solution), has_members(problem_type))
+    summing = summing_of(One(solution), problem_type.has_members)
     found = _named_kernel(tuple(map(given, _KERNEL, _KERNEL_DEFAULTS)), summing, problem_type, target)
     if isinstance(found[0], str):
         raise Rejected(*found)
     (spec, stagger_bytes), named = found
     launch, resolved = _named_launch(
-        tuple(map(given, LAUNCH, _LAUNCH_DEFAULTS)), stagger_bytes, has_members(problem_type), target
+        tuple(map(given, LAUNCH, _LAUNCH_DEFAULTS)), stagger_bytes, problem_type.has_members, target
     )
     return Candidate(spec, launch, solution, Solution({**named, **resolved}))
