@@ -256,19 +256,20 @@ class Benchmark:
         tokens = self.prefill_tokens
         self.compare(f"graph, prefill of {tokens}", *map(as_graph, self.both(self.prefill, tokens)))
 
-    def _sweep(self, mode: str, lengths: int, wrap: Callable[[Step], Step]) -> None:
+    def _sweep(self, mode: str, wrap: Callable[[Step], Step]) -> None:
+        lengths = self.options.lengths
         draw = random.Random(self.options.seed)
         counts = sorted(round(self.options.tokens ** draw.random()) for _ in range(lengths))
         ratios = [self.compare(f"{mode}, prefill of {n}", *map(wrap, self.both(self.prefill, n))) for n in counts]
         say(f"{mode}, {lengths} random lengths: mean {statistics.mean(ratios):.3f}x, least {min(ratios):.3f}x")
 
     def check_lengths(self) -> None:
-        self._sweep("graph", self.options.lengths, as_graph)
+        self._sweep("graph", as_graph)
 
     def check_eager(self) -> None:
         for batch in self.options.batches:
             self.compare(f"eager, decode of batch {batch}", *self.both(self.decode, batch))
-        self._sweep("eager", max(1, self.options.lengths // 3), lambda step: step)
+        self._sweep("eager", lambda step: step)
 
     def check_compiled(self) -> None:
         for batch in self.options.compiled_batches:

@@ -59,17 +59,6 @@ def test_a_fusion_pays_for_dearer_launches_as_far_as_its_saving_goes(linear_plac
     assert found[FUSED].at(1).eager
 
 
-@pytest.mark.parametrize(("linear_us", "fused_host_us", "eager"), [(14, 65, True), (18, 65, False), (18, 500, True)])
-def test_a_model_that_the_host_bounds_is_switched_whole_or_for_a_large_saving(linear_us, fused_host_us, eager):
-    linear, fused = Cost(15.0, 20.0), Cost(34.0, fused_host_us)
-    both = {
-        LINEAR: [Trial(73, linear, linear, library=Cost(linear_us, 16.0))],
-        FUSED: [Trial(73, fused, fused, library=Cost(20.0, 30.0))],
-    }
-    span = decide(comparison(both), {LINEAR: 32, FUSED: 32}, GPU_MARGIN)[FUSED].at(73)
-    assert (span.way, span.eager) == (Way.LIBRARY, eager)
-
-
 def test_compiled_graphs_are_held_against_what_the_compiler_fuses():
     good, beaten = trial(1, 80), trial(3, 80, compiled=Cost(70.0, 10.0))
     found = schedule(good, trial(2, 80), beaten)

@@ -176,7 +176,6 @@ def test_unusual_calls_are_pytorchs(pair, launches):
         lambda mlp: mlp(x[0, 0]),
         lambda mlp: mlp(x[:, :0]),
         lambda mlp: mlp.down_proj(x[:, ::2]),
-        lambda mlp: mlp.down_proj(input=x),
         lambda mlp: torch.vmap(mlp)(x),
         lambda mlp: torch.autocast(x.device.type, torch.float16)(mlp.forward)(x),
         lambda mlp: torch.func.jvp(mlp, (x,), (x,))[1],
@@ -190,6 +189,14 @@ def test_unusual_calls_are_pytorchs(pair, launches):
     for wrong in (x.double(), x[..., :8], "text"):
         with pytest.raises((RuntimeError, TypeError)):
             pair.model.lm_head(wrong)
+
+
+def test_a_layer_takes_its_input_by_name_and_follows_a_patch_of_its_class(pair, launches, monkeypatch):
+    x = hidden(pair)
+    assert_close(pair.model.lm_head(input=x), pair.plain.lm_head(x))
+    assert launches == {"linear": 1}
+    monkeypatch.setattr(torch.nn.Linear, "forward", lambda layer, input: "patched")
+    assert pair.model.lm_head(x.repeat(1, 3, 1)) == "patched"  # more tokens than were tuned
 
 
 def test_inference_mode_and_threads(pair, launches):

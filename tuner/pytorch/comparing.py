@@ -88,7 +88,11 @@ class _Comparer:
 
     def _alternative(self, way: Way, found: Found, x: Tensor, others: Others) -> Callable[[], object]:
         """What the switched model calls."""
-        run: Any = self._runners[way].run
+        runner = self._runners[way]
+
+        def run(x: Tensor, others: Others) -> Any:
+            return runner.run(x, others) if runner.may_run(x) else None
+
         if self._operation.kind is Kind.EXPERTS:
             return partial(run, x, others)
         if self._operation.kind is Kind.SHARED_INPUT:

@@ -17,10 +17,6 @@ CPU_MARGIN = 0.05
 _NEGLIGIBLE = 0.005
 _DYNAMIC_LOSS = 0.03  # what one token count may lose in an operation whose other counts gain
 _MOST_DECODE_TOKENS = 128
-# Where only some of a model's GEMMs left PyTorch, it took more of the host's time than the trials add up to: on an
-# H100, Llama-3-8B's eager prefills of 73 to 192 tokens exceeded them by 1.2 times the remaining GEMMs' host time.
-_MIXED_PENALTY = 2.0
-_DEVICE_BOUND = 4.0  # that model was bound by the host until its GEMMs took this many times their host time
 
 
 @dataclass(frozen=True)
@@ -79,7 +75,6 @@ class _Mode:
         self._model = model  # for each operation, how many places it has and its trials
         self._margin = margin
         self._host_has_slack = cache(self._savings_cover_losses)
-        self._may_switch = cache(self._savings_cover_mixing)
 
     def _saves_device_time(self, trial: Trial, way: Way) -> bool:
         ours, theirs = self._costs(trial, way)
@@ -98,24 +93,8 @@ class _Mode:
             total += places * max((self._host_excess_us(nearest, way) for way in winners), default=0)
         return total <= 0
 
-    def _savings_cover_mixing(self, tokens: int) -> bool:
-        """While the host may bound the model, it is switched only as a whole, or for a saving that dwarfs the rest."""
-        device_us = host_us = excess_us = 0.0
-        for places, trials in self._model:
-            nearest = min(trials, key=lambda trial: abs(trial.tokens - tokens))
-            device_us += places * nearest.original.device_us
-            host_us += places * nearest.original.host_us
-            way = _best_way([nearest], self._margin)
-            if way is None or not self._saves_device_time(nearest, way):
-                excess_us += places * _MIXED_PENALTY * nearest.original.host_us
-                continue
-            excess_us += places * self._host_excess_us(nearest, way)
-            if way is Way.MERGED:  # its GEMM is still PyTorch's
-                excess_us += places * _MIXED_PENALTY * nearest.alternatives[way].host_us
-        return excess_us <= 0 or device_us >= _DEVICE_BOUND * host_us
-
     def wins(self, trial: Trial, way: Way) -> bool:
-        if not (self._saves_device_time(trial, way) and self._may_switch(trial.tokens)):
+        if not self._saves_device_time(trial, way):
             return False
         return self._host_excess_us(trial, way) <= 0 or self._host_has_slack(trial.tokens)
 

@@ -10,7 +10,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.compiler import is_dynamo_compiling
-from torch.nn import functional
 from torch.nn.modules import module as hooks
 
 from tuner.pytorch.merged import merge
@@ -20,8 +19,6 @@ from tuner.pytorch.runner import Runner
 Forward = Callable[..., Any]  # of the module's own class
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
-
-_LINEAR_FORWARD = nn.Linear.forward
 
 
 def is_unobserved(module: Any) -> bool:
@@ -52,6 +49,23 @@ class Role:
         """Lays the weights out as the operation needs them: at first, and after each move or copy."""
 
 
+class LayerRole(Role):
+    """Of a layer that takes one tensor."""
+
+    runner: Runner
+
+    def result(self, module: nn.Module, x: Tensor) -> Tensor | None:
+        """For an `x` that the runner may run. None leaves the call to PyTorch."""
+        raise NotImplementedError
+
+    def forward(self, module: nn.Module, own: Forward, args: Arguments, kwargs: Keywords) -> Any:
+        if len(args) == 1 and not kwargs and self.runner.may_run(args[0]):
+            result = self.result(module, args[0])
+            if result is not None:
+                return result
+        return own(module, *args, **kwargs)
+
+
 class Place(Role):
     runner: Runner  # given before the module is switched
 
@@ -62,18 +76,12 @@ class Place(Role):
         raise NotImplementedError
 
 
-class LinearPlace(Place):
+class LinearPlace(Place, LayerRole):
     def weights(self, module: nn.Module) -> list[Any]:
         return _parameters_of(module)
 
-    def forward(self, module: nn.Module, own: Forward, args: Arguments, kwargs: Keywords) -> Any:
-        if len(args) == 1 and not kwargs and (weights := _parameters_of(module)):
-            result = self.runner.run(args[0], weights)
-            if result is not None:
-                return result
-            if own is _LINEAR_FORWARD:  # which would look the weights up again, at about the cost of all the above
-                return functional.linear(args[0], *weights)
-        return own(module, *args, **kwargs)
+    def result(self, module: nn.Module, x: Tensor) -> Tensor | None:
+        return self.runner.run(x, _parameters_of(module))
 
 
 class ExpertsPlace(Place):
@@ -81,7 +89,7 @@ class ExpertsPlace(Place):
         return [module._parameters.get("gate_up_proj"), module._parameters.get("down_proj")]
 
     def forward(self, module: nn.Module, own: Forward, args: Arguments, kwargs: Keywords) -> Any:
-        if len(args) == 3 and not kwargs:
+        if len(args) == 3 and not kwargs and self.runner.may_run(args[0]):
             result = self.runner.run(args[0], [args[1], args[2], *self.weights(module)])
             if result is not None:
                 return result
@@ -204,12 +212,12 @@ class SharedInputPlace(FusedPlace):
         finally:
             pending.reset(None)
 
-    def projection(self, index: int, x: Any) -> Tensor | None:
+    def projection(self, index: int, x: Tensor) -> Tensor | None:
         pending = self._traced if is_dynamo_compiling() else self._eager
         if pending.parent is None:
             return None
         if index == 0:
-            whole = self.runner.run(x, self.weights(pending.parent)) if self.runner.may_run(x) else None
+            whole = self.runner.run(x, self.weights(pending.parent))
             pending.x = None if whole is None else x
             pending.results = None if whole is None else list(whole.split_with_sizes(self.operation.widths, -1))
         results = pending.results
@@ -220,18 +228,13 @@ class SharedInputPlace(FusedPlace):
         return result
 
 
-class Member(Role):
+class Member(LayerRole):
     """One of the projections of a `SharedInputPlace`."""
 
     def __init__(self, place: SharedInputPlace, index: int) -> None:
+        self.runner = place.runner
         self._place = place
         self._index = index
 
-    def forward(self, module: nn.Module, own: Forward, args: Arguments, kwargs: Keywords) -> Any:
-        if len(args) == 1 and not kwargs:
-            result = self._place.projection(self._index, args[0])
-            if result is not None:
-                return result
-            if weights := _parameters_of(module):
-                return functional.linear(args[0], *weights)
-        return own(module, *args, **kwargs)
+    def result(self, module: nn.Module, x: Tensor) -> Tensor | None:
+        return self._place.projection(self._index, x)

@@ -1,6 +1,5 @@
 """Runs an operation the way that its schedule says: eagerly, in a CUDA graph, or as a custom operator."""
 
-import math
 from functools import lru_cache
 from typing import Any
 
@@ -13,7 +12,7 @@ from tuner.pytorch.decisions import Schedule, Span
 from tuner.pytorch.functions import Functions, Others
 from tuner.pytorch.records import Way
 
-_SHAPES_KEPT = 1 << 14
+_SIZES_KEPT = 1 << 14
 
 # An operator takes only plain values, so it finds its runner by a key that is the same in every process. None is
 # dropped: compiled and captured graphs use its kernels after the model is undone or gone.
@@ -37,7 +36,8 @@ class Runner:
         self.key = key
         self.functions = functions
         self.schedule = schedule
-        self._span_of = lru_cache(_SHAPES_KEPT)(self._find_span)
+        self._span_of = lru_cache(_SIZES_KEPT)(self._find_span)
+        self._unserved: set[int] = set()  # element counts of the inputs that were left to PyTorch
         # Tuples of numbers, since torch.compile guards each value that it reads.
         self._compiled_spans = tuple((span.low, span.high) for span in schedule.spans if span.compiled)
         self._dynamic_range = schedule.dynamic
@@ -45,31 +45,38 @@ class Runner:
     def __deepcopy__(self, memo: dict[int, Any]) -> "Runner":
         return self
 
-    def _find_span(self, shape: torch.Size) -> Span | None:
-        if len(shape) < 2 or shape[-1] != self.functions.inputs:
-            return None
-        return self.schedule.at(math.prod(shape[:-1]))
+    def _find_span(self, elements: int) -> Span | None:
+        return self.schedule.at(elements // self.functions.inputs)
 
     def may_run(self, x: Any) -> bool:
-        """A quick test, which spares a call that stays with PyTorch the search for its weights."""
-        if type(x) is not Tensor or x.is_nested:
+        """The test before `run`. Its first lines are all that a call pays at a size where PyTorch won."""
+        if type(x) is not Tensor:
             return False
-        return is_dynamo_compiling() or (not torch._C._is_tracing() and self._span_of(x.shape) is not None)
+        if is_dynamo_compiling():
+            return True
+        elements = x.numel()
+        if elements in self._unserved or torch._C._is_tracing():  # under jit.trace, sizes are tensors
+            return False
+        span = self._span_of(elements)
+        if span is None:
+            self._unserved.add(elements)
+            return False
+        return span.eager or (x.is_cuda and torch.cuda.is_current_stream_capturing())
 
-    def run(self, x: Any, others: Others) -> Tensor | None:
-        """None leaves the call to PyTorch."""
-        if type(x) is not Tensor or x.is_nested:
+    def run(self, x: Tensor, others: Others) -> Tensor | None:
+        """For an `x` that `may_run` accepts. None leaves the call to PyTorch."""
+        if x.is_nested or x.dim() < 2 or x.shape[-1] != self.functions.inputs:
             return None
         if is_dynamo_compiling():
             return self._traced(x, others)
-        span = None if torch._C._is_tracing() else self._span_of(x.shape)  # under jit.trace, sizes are tensors
-        if span is None or not (span.eager or (x.is_cuda and torch.cuda.is_current_stream_capturing())):
-            return None
         if _is_intercepted() or not self.functions.accepts(x, others):
             return None
-        return self._compute(span, x, others)
+        return self._compute(x, others)
 
-    def _compute(self, span: Span, x: Tensor, others: Others) -> Tensor | None:
+    def _compute(self, x: Tensor, others: Others) -> Tensor | None:
+        span = self._span_of(x.numel())
+        if span is None:
+            return None
         return self.functions.tuned(x, others) if span.way is Way.LIBRARY else self.functions.merged(x, others)
 
     def _wins_when_compiled(self, tokens: int) -> bool:
@@ -89,17 +96,13 @@ class Runner:
             return None
         if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
             return None
-        inputs = self.functions.inputs
-        if x.dim() < 2 or x.shape[-1] != inputs or not self.functions.accepts(x, others):
-            return None
-        if not self._wins_when_compiled(x.numel() // inputs):
+        if not (self.functions.accepts(x, others) and self._wins_when_compiled(x.numel() // self.functions.inputs)):
             return None
         return torch.ops.gemm_tuner.run.default(x, list(others), self.key)
 
     def as_operator(self, x: Tensor, others: Others) -> Tensor:
         """The compiled graph's guards have made the checks."""
-        span = self._span_of(x.shape)
-        result = None if span is None else self._compute(span, x, others)
+        result = self._compute(x, others)
         return self.functions.original(x, others) if result is None else result
 
 

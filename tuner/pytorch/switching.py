@@ -11,10 +11,25 @@ from functools import cache
 from typing import Any
 
 from torch import nn
+from torch.nn import functional
 
 from tuner.pytorch.places import Member, Place, Role, SharedInputPlace
 
 _ROLE = "_gemm_tuner_role"
+_LINEAR_FORWARD = nn.Linear.forward
+
+
+def _linear_forward(self: Any, input: Any) -> Any:
+    """It finds the parameters sooner than `nn.Linear` does, which pays for asking the role where PyTorch runs."""
+    role = self._gemm_tuner_role
+    if role is not None and role.runner.may_run(input):
+        result = role.result(self, input)
+        if result is not None:
+            return result
+    parameters = self._parameters
+    if nn.Linear.forward is _LINEAR_FORWARD and "weight" in parameters and "bias" in parameters:
+        return functional.linear(input, parameters["weight"], parameters["bias"])
+    return nn.Linear.forward(self, input)
 
 
 @cache
@@ -54,6 +69,8 @@ def _switched_class(base: Any) -> type:
             return self
 
     Switched.forward.__wrapped__ = base.forward  # type: ignore[attr-defined]  # for inspect.signature
+    if base is nn.Linear:
+        Switched.forward = _linear_forward  # type: ignore[method-assign]
     Switched.__name__ = base.__name__
     Switched.__qualname__ = base.__qualname__
     Switched.__module__ = base.__module__
