@@ -73,7 +73,7 @@ def test_a_cubin_gives_what_ptxas_reports():
     compiler = find_compiler(target)
     if not hasattr(compiler, "compile_with_log"):
         pytest.skip("needs NVRTC")
-    verbose = replace(compiler, options=(*compiler.options, "--ptxas-options=-v", "--no-cache"))
+    verbose = replace(compiler, options=(*compiler.options, "--ptxas-options=-v"))
     image, log = verbose.compile_with_log(render(SPEC, target))
     used = read_resources(image, SPEC, target)
     assert f"Used {used.vgprs} registers" in log

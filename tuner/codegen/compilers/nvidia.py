@@ -7,6 +7,9 @@ from tuner.model.architectures import Capability
 from tuner.model.errors import ToolError
 from tuner.model.targets import Target
 
+# From this version NVRTC has a cache of its own, for which each compiler process would start the GPU's driver.
+_CACHING_NVRTC = (12, 9)
+
 
 @dataclass(frozen=True)
 class Nvrtc:
@@ -41,22 +44,23 @@ class Nvrtc:
             nvrtc.nvrtcDestroyProgram(program)
 
 
-def _nvrtc_version() -> str | None:
+def _nvrtc_version() -> tuple[int, int] | None:
     try:
         from cuda.bindings import nvrtc
 
         status, major, minor = nvrtc.nvrtcVersion()
     except (ImportError, RuntimeError):
         return None
-    return None if status else f"NVRTC {major}.{minor}"
+    return None if status else (major, minor)
 
 
 def find_nvidia_compiler(target: Target) -> Compiler:
     architecture = f"{target.name}a" if target.has(Capability.WGMMA) else target.name
-    if name := _nvrtc_version():
-        return Nvrtc(
-            name, (f"--gpu-architecture={architecture}", "--std=c++17", "--device-as-default-execution-space", "-w")
-        )
+    if nvrtc := _nvrtc_version():
+        options = [f"--gpu-architecture={architecture}", "--std=c++17", "--device-as-default-execution-space", "-w"]
+        if nvrtc >= _CACHING_NVRTC:
+            options.append("--no-cache")
+        return Nvrtc(f"NVRTC {nvrtc[0]}.{nvrtc[1]}", tuple(options))
     if version := output_of(["nvcc", "--version"]):
         code = f"-gencode=arch={architecture.replace('sm', 'compute')},code={architecture}"
         step = ("-cubin", code, "-std=c++17", "-w", "kernel.cu", "-o", "kernel.cubin")
