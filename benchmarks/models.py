@@ -230,7 +230,7 @@ class Benchmark:
         if not ON_GPU:
             raise RuntimeError("on the CPU a call's time hides this")
         for operation, (module, place) in {place.operation: (m, place) for m, place in places_of(self.tuned)}.items():
-            spans = [span for span in place.runner.schedule.spans if span.way is Way.LIBRARY]
+            spans = [span for span in place.runner.schedule.spans if Way.LIBRARY in (span.graph, span.eager)]
             counts = [tokens for span in spans for tokens in range(span.low, span.high + 1)]
             if not counts:
                 continue

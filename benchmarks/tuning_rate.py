@@ -65,14 +65,14 @@ def main() -> None:
         print(f"empty cache: {ours:.2f} hopper kernels a second ({len(_passed(campaign))} checks in {seconds:.1f} s)")
         built = sorted(path.stat().st_mtime - started for path in cache.rglob("*.bin"))
         print(f"built: the first at {built[0]:.1f} s, half at {built[len(built) // 2]:.1f}, all at {built[-1]:.1f}")
-        small, search = config_of(problem_type, [(1024, 1024, 1, 1024)]), SearchOptions("random", max_kernels=160)
-        fresh_run(small, choice, search, cache)
-        campaign, seconds = fresh_run(small, choice, search, cache)
-        print(f"warm cache: {len(_passed(campaign)) / seconds:.1f} checked measurements a second, for {seconds:.1f} s")
         for how, theirs in zip(
             ("empty cache", "start not counted"), triton_rates(Path(scratch, "triton")), strict=True
         ):
             print(f"Triton's autotuner, {how}: {theirs:.2f} kernels a second; ratio {ours / theirs:.1f}")
+        small, search = config_of(problem_type, [(1024, 1024, 1, 1024)]), SearchOptions("random", max_kernels=160)
+        fresh_run(small, choice, search, cache)
+        campaign, seconds = fresh_run(small, choice, search, cache)
+        print(f"warm cache: {len(_passed(campaign)) / seconds:.1f} checked measurements a second, for {seconds:.1f} s")
 
 
 if __name__ == "__main__":

@@ -6,13 +6,15 @@ import pytest
 import tuner
 from tuner.pytorch.records import Cost, read_comparison, write_comparison
 
+PYTORCH = Cost(100.0, 10.0)
 
-def rewrite_costs(folder, library, merged):
-    """Which side wins depends on the machine, so tests of what runs put in costs of their own. PyTorch's is 100."""
+
+def rewrite_costs(folder, library, merged, pytorch=PYTORCH):
+    """Which side wins depends on the machine, so tests of what runs put in costs of their own."""
 
     def rewritten(trial):
         costs = {"library": trial.library and library(trial), "merged": trial.merged and merged(trial)}
-        return replace(trial, original=Cost(100.0, 10.0), compiled=Cost(100.0, 10.0), **costs)
+        return replace(trial, original=pytorch, compiled=pytorch, **costs)
 
     stored = read_comparison(folder)
     measured = tuple(replace(one, trials=tuple(map(rewritten, one.trials))) for one in stored.measured)

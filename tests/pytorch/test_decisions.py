@@ -38,20 +38,20 @@ def schedule(*trials, operator_us=0.0):
 def test_a_gap_needs_a_win_at_both_ends():
     found = schedule(trial(4, 90), trial(8, 90), trial(16, 101), trial(32, 90), Trial(48), trial(64, 99.9))
     assert [tokens for tokens in range(100) if found.at(tokens)] == [4, 5, 6, 7, 8, 32]
-    assert found.spans[0] == Span(4, 8, Way.LIBRARY, eager=True, compiled=True)
+    assert found.spans[0] == Span(4, 8, graph=Way.LIBRARY, eager=Way.LIBRARY, compiled=Way.LIBRARY)
 
 
 def test_a_gap_takes_the_way_that_won_at_both_ends():
     found = schedule(trial(1, 50, merged=Cost(90.0)), trial(9, 120, merged=Cost(90.0)))
-    assert [(span.low, span.high, span.way) for span in found.spans] == [(1, 1, Way.LIBRARY), (2, 9, Way.MERGED)]
+    assert [(span.low, span.high, span.graph) for span in found.spans] == [(1, 1, Way.LIBRARY), (2, 9, Way.MERGED)]
 
 
 def test_a_dearer_launch_is_for_graphs_only():
-    assert schedule(trial(1, 50, host_us=12)).spans == (Span(1, 1, Way.LIBRARY, eager=False, compiled=False),)
-    assert schedule(trial(1, 50), operator_us=3).spans == (Span(1, 1, Way.LIBRARY, eager=True, compiled=False),)
+    assert schedule(trial(1, 50, host_us=12)).spans == (Span(1, 1, graph=Way.LIBRARY),)
+    assert schedule(trial(1, 50), operator_us=3).spans == (Span(1, 1, graph=Way.LIBRARY, eager=Way.LIBRARY),)
 
 
-@pytest.mark.parametrize(("linear_places", "eager"), [(2, True), (8, False)])
+@pytest.mark.parametrize(("linear_places", "eager"), [(2, Way.LIBRARY), (8, None)])
 def test_a_fusion_pays_for_dearer_launches_as_far_as_its_saving_goes(linear_places, eager):
     both = comparison({LINEAR: [trial(1, 50, host_us=12)], FUSED: [trial(1, 50, host_us=4)]})
     found = decide(both, {LINEAR: linear_places, FUSED: 1}, GPU_MARGIN)
@@ -59,10 +59,42 @@ def test_a_fusion_pays_for_dearer_launches_as_far_as_its_saving_goes(linear_plac
     assert found[FUSED].at(1).eager
 
 
+@pytest.mark.parametrize(
+    ("linear", "graph", "eager"),
+    [
+        (Cost(14.0, 17.0), Way.LIBRARY, Way.LIBRARY),
+        (Cost(16.0, 17.0), None, Way.LIBRARY),
+        (Cost(30.0, 17.0), None, None),
+        (Cost(14.0, 60.0), Way.LIBRARY, None),
+        (None, None, None),
+    ],
+    ids=["all win", "one loses a little", "the device's total rises", "the host's total rises", "one has no kernel"],
+)
+def test_a_model_that_the_host_bounds_is_switched_whole_or_not_at_all(linear, graph, eager):
+    alone, three = Cost(15.0, 20.0), Cost(34.0, 65.0)
+    both = {
+        LINEAR: [Trial(73, alone, alone, library=linear)],
+        FUSED: [Trial(73, three, three, library=Cost(21.0, 30.0), merged=Cost(20.0, 40.0))],
+    }
+    found = decide(comparison(both), {LINEAR: 32, FUSED: 32}, GPU_MARGIN)
+    of_linear, of_fused = (found[one].at(73) or Span(73, 73) for one in (LINEAR, FUSED))
+    assert (of_linear.graph, of_fused.graph) == (graph, Way.MERGED)
+    assert (of_linear.eager, of_fused.eager) == (eager, eager)
+
+
+@pytest.mark.parametrize(("fused_us", "expected"), [(80, (1, 512)), (99, (1, 128))])
+def test_one_operation_may_make_up_for_anothers_loss_at_a_symbolic_token_count(fused_us, expected):
+    counts = (1, 128, 129, 256, 512)
+    linear = [trial(n, 80, compiled=Cost(70.0, 10.0) if n == 256 else THEIRS) for n in counts]
+    both = comparison({LINEAR: linear, FUSED: [trial(n, fused_us) for n in counts]})
+    found = decide(both, {LINEAR: 1, FUSED: 1}, GPU_MARGIN)
+    assert found[LINEAR].dynamic == found[FUSED].dynamic == expected
+
+
 def test_compiled_graphs_are_held_against_what_the_compiler_fuses():
     good, beaten = trial(1, 80), trial(3, 80, compiled=Cost(70.0, 10.0))
     found = schedule(good, trial(2, 80), beaten)
-    assert [found.at(tokens).compiled for tokens in (1, 2, 3)] == [True, True, False]
+    assert [found.at(tokens).compiled for tokens in (1, 2, 3)] == [Way.LIBRARY, Way.LIBRARY, None]
 
 
 @pytest.mark.parametrize(

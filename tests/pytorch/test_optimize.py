@@ -160,6 +160,22 @@ def test_pytorch_on_merged_weights(tuned, tmp_path, set_costs, launches):
     assert not launches
 
 
+def test_a_model_that_the_host_bounds_runs_a_kernel_that_lost_a_little(tuned, tmp_path, set_costs, launches):
+    folder = shutil.copytree(tuned.folder, tmp_path / "copy")
+    set_costs(
+        folder,
+        library=lambda trial: Cost(50.0 if trial.merged else 101.0, 20.0),
+        merged=lambda trial: Cost(200.0),
+        pytorch=Cost(100.0, 50.0),
+    )
+    model, plain = build(tuned.device), build(tuned.device)
+    table = tuner.optimize(model, folder, tokens=TOKENS).table
+    assert set(table.runs) == {"tuned", "PyTorch"} and set(table.eager) == {"tuned"}
+    with torch.no_grad():
+        assert_close(logits(model), logits(plain))
+    assert launches == ONE_PASS
+
+
 def test_gradients_are_pytorchs(pair, launches):
     with torch.enable_grad():
         for model in (pair.model, pair.plain):
@@ -389,6 +405,36 @@ def test_a_cuda_graph_with_kernels_that_win_only_there(tuned, tmp_path, set_cost
         assert launches == ONE_PASS
         ids.copy_(torch.arange(3, 11).view(2, 4))
         graph.replay()
+        assert_close(result, logits(plain, 8))
+
+
+def test_a_cuda_graph_keeps_pytorchs_kernels_where_ours_win_only_for_the_host(tuned, tmp_path, set_costs, launches):
+    if tuned.device == "cpu":
+        pytest.skip("the CPU has no graphs")
+    folder = shutil.copytree(tuned.folder, tmp_path / "copy")
+    set_costs(
+        folder,
+        library=lambda trial: Cost(50.0 if trial.merged else 101.0, 20.0),
+        merged=lambda trial: Cost(200.0),
+        pytorch=Cost(100.0, 50.0),
+    )
+    model, plain = build("cuda"), build("cuda")
+    tuner.optimize(model, folder, tokens=TOKENS)
+    ids, graph = torch.arange(3, 11, device="cuda").view(2, 4), torch.cuda.CUDAGraph()
+
+    @torch.no_grad()
+    def warm_up_and_capture():  # in a thread for which PyTorch has not started cuBLAS
+        model(input_ids=ids, use_cache=False)
+        assert launches == ONE_PASS
+        launches.clear()
+        with torch.cuda.graph(graph):
+            return model(input_ids=ids, use_cache=False).logits
+
+    with ThreadPoolExecutor(1) as pool:
+        result = pool.submit(warm_up_and_capture).result()
+    assert launches == {"shared input": 2, "gated": 1}
+    graph.replay()
+    with torch.no_grad():
         assert_close(result, logits(plain, 8))
 
 

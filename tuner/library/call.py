@@ -106,8 +106,8 @@ class Call:
 
     def resized(self, n: int, result: View) -> Self | None:
         """The same call for another N with as many tiles. None where only the planner can make that."""
-        changed = self._resized_arguments(self._plan, n)
-        patched = self._patched.with_arguments(changed) if changed else None
+        changes = self._resized_arguments(self._plan, n)
+        patched = self._patched.with_arguments(changes) if changes else None
         if patched is None:
             return None
         other = copy.copy(self)

@@ -64,7 +64,7 @@ class _Comparer:
         self._timer = timer
         self._note = note
         self._runners = {  # each takes one way at every token count
-            way: Runner("", functions, Schedule((Span(1, sys.maxsize, way, eager=True, compiled=False),)))
+            way: Runner("", functions, Schedule((Span(1, sys.maxsize, graph=way, eager=way),)))
             for way in (Way.LIBRARY, Way.MERGED)
         }
 

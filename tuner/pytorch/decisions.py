@@ -1,33 +1,33 @@
-"""From measured costs to what runs at each token count.
-
-A model takes about the longer of the device's time and the host's. So a change never slows it if the device's time
-falls, and the host's rises by no more than a negligible share of the device's. A CUDA graph has no host time.
-"""
+"""From measured costs to what runs at each token count."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import pairwise
 
+from tuner.pytorch.modes import Mode, Model
 from tuner.pytorch.records import Comparison, Cost, Operation, Trial, Way
 
 GPU_MARGIN = 0.005  # a smaller gain is within the noise of the measurement
 CPU_MARGIN = 0.05
-_NEGLIGIBLE = 0.005
-_DYNAMIC_LOSS = 0.03  # what one token count may lose in an operation whose other counts gain
+_DYNAMIC_LOSS = 0.02  # what the model's GEMMs may lose at one token count, where most counts gain
 _MOST_DECODE_TOKENS = 128
 
 
 @dataclass(frozen=True)
 class Span:
-    """Token counts at which `way` beats PyTorch in a CUDA graph, and whether it does so in the other modes."""
+    """Token counts, and what runs at them in each mode. None is PyTorch."""
 
     low: int
     high: int
-    way: Way
-    eager: bool
-    compiled: bool
+    graph: Way | None = None
+    eager: Way | None = None
+    compiled: Way | None = None
+
+    @property
+    def in_operator(self) -> Way | None:
+        """A graph for a symbolic token count calls the operator even where the compiler's own code won."""
+        return self.compiled or self.graph
 
 
 @dataclass(frozen=True)
@@ -62,108 +62,71 @@ def _stretches(trials: Sequence[Trial]) -> Iterator[tuple[int, int, tuple[Trial,
         yield above.tokens, above.tokens, (above,)
 
 
-class _Mode:
-    """Eager or compiled calls. `costs` gives a way's cost and PyTorch's, in this mode."""
-
-    def __init__(
-        self,
-        costs: Callable[[Trial, Way], tuple[Cost, Cost]],
-        model: Sequence[tuple[int, Sequence[Trial]]],
-        margin: float,
-    ) -> None:
-        self._costs = costs
-        self._model = model  # for each operation, how many places it has and its trials
-        self._margin = margin
-        self._host_has_slack = cache(self._savings_cover_losses)
-
-    def _saves_device_time(self, trial: Trial, way: Way) -> bool:
-        ours, theirs = self._costs(trial, way)
-        return ours.device_us < theirs.device_us * (1 - self._margin)
-
-    def _host_excess_us(self, trial: Trial, way: Way) -> float:
-        ours, theirs = self._costs(trial, way)
-        return ours.host_us - theirs.host_us - _NEGLIGIBLE * theirs.device_us
-
-    def _savings_cover_losses(self, tokens: int) -> bool:
-        """The host's time that fused operations save may pay for others' dearer launches."""
-        total = 0.0
-        for places, trials in self._model:
-            nearest = min(trials, key=lambda trial: abs(trial.tokens - tokens))
-            winners = [way for way in nearest.alternatives if self._saves_device_time(nearest, way)]
-            total += places * max((self._host_excess_us(nearest, way) for way in winners), default=0)
-        return total <= 0
-
-    def wins(self, trial: Trial, way: Way) -> bool:
-        if not self._saves_device_time(trial, way):
-            return False
-        return self._host_excess_us(trial, way) <= 0 or self._host_has_slack(trial.tokens)
+def _wins_most_counts(schedule: Schedule, trials: Sequence[Trial], first: int, last: int) -> bool:
+    inside = [trial for trial in trials if first <= trial.tokens <= last]
+    if not inside or inside[-1].tokens != last or not all(trial.alternatives for trial in inside):
+        return False
+    wins = [trial for trial in inside if (span := schedule.at(trial.tokens)) and span.compiled]
+    return 2 * len(wins) > len(inside)
 
 
-def _best_way(trials: Sequence[Trial], margin: float) -> Way | None:
-    """The quickest of those that beat PyTorch in every one of the trials."""
-
-    def wins(trial: Trial, way: Way) -> bool:
-        cost = trial.alternatives.get(way)
-        return cost is not None and cost.device_us < trial.original.device_us * (1 - margin)
-
-    winners = [way for way in Way if all(wins(trial, way) for trial in trials)]
-    return min(winners, key=lambda way: sum(trial.alternatives[way].device_us for trial in trials), default=None)
+def _operator_us(schedule: Schedule, trial: Trial, operator: Cost) -> float:
+    """The operator calls PyTorch's eager code where that won."""
+    span = schedule.at(trial.tokens)
+    cost = trial.alternatives[span.in_operator] if span and span.in_operator else trial.original
+    return cost.device_us + operator.device_us
 
 
-def _suits_any_count(schedule: Schedule, trials: Sequence[Trial], operator: Cost) -> bool:
-    """Such a graph calls the operator at every count, and the operator calls PyTorch's eager code where it lost."""
-    wins = 0
-    for trial in trials:
-        if not trial.alternatives:
-            return False
-        span = schedule.at(trial.tokens)
-        cost = trial.alternatives[span.way] if span else trial.original
-        if cost.device_us + operator.device_us > trial.compiled.device_us * (1 + _DYNAMIC_LOSS):
-            return False
-        if span and span.compiled:
-            wins += 1
-    return 2 * wins > len(trials)
+def _dynamic_operations(
+    model: Model, schedules: Mapping[Operation, Schedule], first: int, last: int, operator: Cost
+) -> list[Operation]:
+    """Those that a graph for any token count from `first` to `last` calls as the operator."""
+    chosen = [one for one, trials in model.trials.items() if _wins_most_counts(schedules[one], trials, first, last)]
+    for tokens in {trial.tokens for one in chosen for trial in model.trials[one] if first <= trial.tokens <= last}:
+        before_us = after_us = 0.0
+        for operation, places, trial in model.at(tokens):
+            theirs_us = trial.compiled.device_us
+            ours_us = _operator_us(schedules[operation], trial, operator) if operation in chosen else theirs_us
+            before_us += places * theirs_us
+            after_us += places * ours_us
+        if after_us > before_us * (1 + _DYNAMIC_LOSS):
+            return []
+    return chosen
 
 
-def _dynamic_range(schedule: Schedule, trials: Sequence[Trial], comparison: Comparison) -> tuple[int, int] | None:
+def _with_dynamic_ranges(
+    model: Model, schedules: Mapping[Operation, Schedule], comparison: Comparison
+) -> dict[Operation, Schedule]:
     """Decode batches, prefills, or both. All operations have the same bounds, since each bound costs a compilation."""
     low, high = comparison.tokens
-    suited = []
+    found = dict(schedules)
     for first, last in ((low, min(high, _MOST_DECODE_TOKENS)), (max(low, _MOST_DECODE_TOKENS + 1), high)):
-        inside = [trial for trial in trials if first <= trial.tokens <= last]
-        if inside and inside[-1].tokens == last and _suits_any_count(schedule, inside, comparison.operator):
-            suited += [first, last]
-    return (suited[0], suited[-1]) if suited else None
+        for operation in _dynamic_operations(model, schedules, first, last, comparison.operator):
+            earlier = found[operation].dynamic
+            found[operation] = replace(found[operation], dynamic=(earlier[0] if earlier else first, last))
+    return found
 
 
 def decide(comparison: Comparison, places: Mapping[Operation, int], margin: float) -> dict[Operation, Schedule]:
     """`places` says how often the model has each operation."""
-    trials_of = {one.operation: one.trials for one in comparison.measured if one.trials and one.operation in places}
-    model = [(places[operation], trials) for operation, trials in trials_of.items()]
+    model = Model(comparison, places)
     operator = comparison.operator
 
-    def eager_costs(trial: Trial, way: Way) -> tuple[Cost, Cost]:
-        return trial.alternatives[way], trial.original
+    def in_graph(cost: Cost) -> Cost:
+        return Cost(cost.device_us)
 
-    def compiled_costs(trial: Trial, way: Way) -> tuple[Cost, Cost]:
-        cost = trial.alternatives[way]
-        return Cost(cost.device_us + operator.device_us, cost.host_us + operator.host_us), trial.compiled
+    def as_operator(cost: Cost) -> Cost:
+        return Cost(cost.device_us + operator.device_us, cost.host_us + operator.host_us)
 
-    eager = _Mode(eager_costs, model, margin)
-    compiled = _Mode(compiled_costs, model, margin)
+    graph = Mode(in_graph, lambda trial: in_graph(trial.original), model, margin)
+    eager = Mode(lambda cost: cost, lambda trial: trial.original, model, margin)
+    compiled = Mode(as_operator, lambda trial: trial.compiled, model, margin)
     schedules = dict.fromkeys(places, Schedule())
-    for operation, trials in trials_of.items():
-        spans = [
-            Span(
-                low,
-                high,
-                way,
-                eager=all(eager.wins(trial, way) for trial in ends),
-                compiled=all(compiled.wins(trial, way) for trial in ends),
-            )
-            for low, high, ends in _stretches(trials)
-            if (way := _best_way(ends, margin))
-        ]
-        schedule = Schedule(_joined(spans))
-        schedules[operation] = replace(schedule, dynamic=_dynamic_range(schedule, trials, comparison))
-    return schedules
+    for operation, trials in model.trials.items():
+        spans = []
+        for low, high, ends in _stretches(trials):
+            span = Span(low, high, graph.best_way(ends), eager.best_way(ends), compiled.best_way(ends))
+            if span.graph or span.eager or span.compiled:
+                spans.append(span)
+        schedules[operation] = Schedule(_joined(spans))
+    return _with_dynamic_ranges(model, schedules, comparison)

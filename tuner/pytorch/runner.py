@@ -1,6 +1,7 @@
 """Runs an operation the way that its schedule says: eagerly, in a CUDA graph, or as a custom operator."""
 
 from functools import lru_cache
+from threading import get_ident
 from typing import Any
 
 import torch
@@ -29,6 +30,13 @@ def _is_intercepted() -> bool:
     )
 
 
+def _direct_way(span: Span, x: Tensor) -> Way | None:
+    """Of a call that is not compiled."""
+    if span.eager is not span.graph and x.is_cuda and torch.cuda.is_current_stream_capturing():
+        return span.graph
+    return span.eager
+
+
 class Runner:
     """Every place that has the operation shares it, and so do copies of the model."""
 
@@ -38,6 +46,7 @@ class Runner:
         self.schedule = schedule
         self._span_of = lru_cache(_SIZES_KEPT)(self._find_span)
         self._unserved: set[int] = set()  # element counts of the inputs that were left to PyTorch
+        self._warm_threads: set[int] = set()
         # Tuples of numbers, since torch.compile guards each value that it reads.
         self._compiled_spans = tuple((span.low, span.high) for span in schedule.spans if span.compiled)
         self._dynamic_range = schedule.dynamic
@@ -61,7 +70,7 @@ class Runner:
         if span is None:
             self._unserved.add(elements)
             return False
-        return span.eager or (x.is_cuda and torch.cuda.is_current_stream_capturing())
+        return _direct_way(span, x) is not None
 
     def run(self, x: Tensor, others: Others) -> Tensor | None:
         """For an `x` that `may_run` accepts. None leaves the call to PyTorch."""
@@ -69,15 +78,20 @@ class Runner:
             return None
         if is_dynamo_compiling():
             return self._traced(x, others)
-        if _is_intercepted() or not self.functions.accepts(x, others):
-            return None
-        return self._compute(x, others)
-
-    def _compute(self, x: Tensor, others: Others) -> Tensor | None:
         span = self._span_of(x.numel())
-        if span is None:
+        if span is None or _is_intercepted() or not self.functions.accepts(x, others):
             return None
-        return self.functions.tuned(x, others) if span.way is Way.LIBRARY else self.functions.merged(x, others)
+        way = _direct_way(span, x)
+        if way is not span.graph and get_ident() not in self._warm_threads:
+            # This call may be the warm-up for a capture, during which PyTorch could not start its own library.
+            self._warm_threads.add(get_ident())
+            self.functions.original(x, others)
+        return self._compute(way, x, others)
+
+    def _compute(self, way: Way | None, x: Tensor, others: Others) -> Tensor | None:
+        if way is None:
+            return None
+        return self.functions.tuned(x, others) if way is Way.LIBRARY else self.functions.merged(x, others)
 
     def _wins_when_compiled(self, tokens: int) -> bool:
         from torch.fx.experimental.symbolic_shapes import guard_or_false, has_static_value
@@ -102,7 +116,8 @@ class Runner:
 
     def as_operator(self, x: Tensor, others: Others) -> Tensor:
         """The compiled graph's guards have made the checks."""
-        result = self._compute(x, others)
+        span = self._span_of(x.numel())
+        result = None if span is None else self._compute(span.in_operator, x, others)
         return self.functions.original(x, others) if result is None else result
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from statistics import geometric_mean
 from typing import TYPE_CHECKING, Any
 
-from tuner.pytorch.decisions import Schedule
+from tuner.pytorch.decisions import Schedule, Span
 from tuner.pytorch.records import Comparison, Operation, Way
 
 if TYPE_CHECKING:
@@ -25,18 +25,18 @@ def rows_of(
         for trial in measured.trials if operation in places else ():
             if not trial.alternatives:
                 continue
-            span = schedules[operation].at(trial.tokens)
-            chosen = trial.alternatives[span.way] if span else trial.original
+            span = schedules[operation].at(trial.tokens) or Span(trial.tokens, trial.tokens)
+            chosen = trial.alternatives[span.graph] if span.graph else trial.original
             yield {
                 "operation": str(operation),
                 "places": places[operation],
                 "tokens": trial.tokens,
                 "pytorch_us": trial.original.device_us,
                 "tuned_us": trial.library.device_us if trial.library else None,
-                "runs": (span.way if span else Way.ORIGINAL).value,
+                "runs": (span.graph or Way.ORIGINAL).value,
                 "speedup": trial.original.device_us / chosen.device_us,
-                "eager": span is not None and span.eager,
-                "compiled": span is not None and span.compiled,
+                "eager": (span.eager or Way.ORIGINAL).value,
+                "compiled": (span.compiled or Way.ORIGINAL).value,
             }
 
 

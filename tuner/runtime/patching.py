@@ -104,18 +104,20 @@ class PatchedPlan:
             self.launches.append(device.prepare(handle, step.geometry, packed))
         self.writes = tuple(writes)
 
-    def with_arguments(self, changed: Mapping[str, Argument]) -> Self | None:
-        """A copy of a one-step plan, with other numbers and descriptors. None where it would need other writes."""
-        (step,) = self._steps
-        ((handle, layout),) = self._kernels
-        if self._encoders or not changed.keys() <= step.arguments.keys():
+    def with_arguments(self, changes: Sequence[Mapping[str, Argument]]) -> Self | None:
+        """A copy with other numbers and descriptors for each step. None where it would need other writes."""
+        if self._encoders:
             return None
-        packed = bytearray(self.launches[0].arguments)
-        for path, value in changed.items():
-            content = self._descriptors.template(value.description) if type(value) is MapOf else value
-            layout.pack_into(packed, path, content)
         other = copy.copy(self)
-        other.launches = [self._device.prepare(handle, step.geometry, packed)]
+        other.launches = []
+        for step, kernel, launch, changed in zip(self._steps, self._kernels, self.launches, changes, strict=True):
+            if not changed.keys() <= step.arguments.keys():
+                return None
+            packed = bytearray(launch.arguments)
+            for path, value in changed.items():
+                content = self._descriptors.template(value.description) if type(value) is MapOf else value
+                kernel.layout.pack_into(packed, path, content)
+            other.launches.append(self._device.prepare(kernel.handle, step.geometry, packed))
         return other
 
     def set_scalars(self, scalars: Scalars) -> None:

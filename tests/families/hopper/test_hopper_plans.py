@@ -106,6 +106,16 @@ def test_a_kernel_that_reuses_its_ring_has_more_stages_and_a_block_for_each_tile
     assert (usual.geometry.blocks, reusing.geometry.blocks) == (132, 192)
 
 
+def assert_resized(earlier, changes, wanted):
+    steps = []
+    for step, changed in zip(earlier.steps, changes, strict=True):
+        arguments = {**step.arguments, **changed}
+        if "maps.edge_b" not in wanted.steps[0].arguments:  # the kernel does not read it then
+            arguments.pop("maps.edge_b", None)
+        steps.append(replace(step, arguments=arguments))
+    assert replace(earlier, steps=tuple(steps)) == wanted
+
+
 @pytest.mark.parametrize("name", [name for name, (problem, _) in KINDS.items() if not problem.type.b.sparse])
 def test_a_plan_is_resized_to_what_the_planner_would_make_or_left_to_it(name):
     problem, solution = KINDS[name]
@@ -119,16 +129,21 @@ def test_a_plan_is_resized_to_what_the_planner_would_make_or_left_to_it(name):
     for first in (1, 20 * tile + 1):
         earlier = plan_at(first)
         for n in (first + 2, first + tile - 1):
-            changed = resized_arguments(earlier, n)
+            changes = resized_arguments(earlier, n)
             if name in ("cooperative", "swapped", "stream_k", "cluster_split", "gate", "int4_decode"):
-                assert changed
-            if changed:
-                wanted = plan_at(n)
-                (step,) = wanted.steps
-                found = {**earlier.steps[0].arguments, **changed}
-                if "maps.edge_b" not in step.arguments:  # the kernel does not read it then
-                    found.pop("maps.edge_b", None)
-                assert replace(earlier, steps=(replace(earlier.steps[0], arguments=found),)) == wanted
+                assert changes
+            if changes:
+                assert_resized(earlier, changes, plan_at(n))
+
+
+def test_a_plan_of_several_launches_is_resized():
+    def plan_at(n):
+        problem, solution = case((128, 1, 1, 2, 1), (128256, n, 1, 512), EarlyPrefetch=1)
+        return plan_of(problem, solution)
+
+    earlier = plan_at(2049)
+    assert len(earlier.steps) > 1
+    assert_resized(earlier, resized_arguments(earlier, 2100), plan_at(2100))
 
 
 @given(st.integers(0, 2**31 - 1), st.integers(1, 2**31 - 1))

@@ -28,8 +28,8 @@ class Family:
     propose: Callable[[Problem, Target], Iterator[Solution]]  # the automatic space
     estimate_us: Callable[[Candidate, Problem, Target], float] = estimate_us
     plan: Callable[[Any, GemmCall], list[Step]]  # takes the family's own spec; raises Inapplicable
-    # The arguments of a one-step plan that change for another N with as many tiles. None leaves it to `plan`.
-    resized_arguments: Callable[[Plan, int], dict[str, Argument] | None] = lambda plan, n: None
+    # The arguments of each step that change for another N with as many tiles. None leaves it to `plan`.
+    resized_arguments: Callable[[Plan, int], list[dict[str, Argument]] | None] = lambda plan, n: None
     fallbacks: tuple[Solution, ...] = ()  # that take any size, the best first; none where its kernels never do
     compile_s: float  # of one core, for a typical kernel
 

@@ -17,12 +17,13 @@ def _with_columns(earlier: Argument, n: int, box_lines: int = 0) -> MapOf:
     )
 
 
-def resized_arguments(plan: Plan, n: int) -> dict[str, Argument] | None:
-    """Those that change. None unless the plan is one launch, of one GEMM whose B is plain and K-contiguous."""
-    if len(plan.steps) > 1:
+def resized_arguments(plan: Plan, n: int) -> list[dict[str, Argument]] | None:
+    """Those of each step that change. None unless all steps are of one GEMM whose B is plain and K-contiguous."""
+    first, *later = plan.steps
+    if any(step.kernel is not first.kernel for step in later):
         return None
-    spec = cast(HopperSpec, plan.steps[0].kernel)
-    earlier = plan.steps[0].arguments
+    spec = cast(HopperSpec, first.kernel)
+    earlier = first.arguments
     if earlier["gemm.batch"] != 1 or spec.type.experts or spec.type.b.scales or not spec.type.b.k_contiguous:
         return None
     changed: dict[str, Argument] = {"gemm.n": n}
@@ -35,6 +36,7 @@ def resized_arguments(plan: Plan, n: int) -> dict[str, Argument] | None:
         changed["buffer_map"] = _with_columns(earlier["buffer_map"], n)
     if last_rows := n % spec.b.box_lines:
         changed["maps.edge_b"] = _with_columns(earlier["maps.b"], n, last_rows)
+    of_first = dict(changed)
     if earlier.get("warm_b.lines") == earlier["gemm.n"]:  # otherwise the first wave ends before the last tile
-        changed["warm_b.lines"] = n
-    return changed
+        of_first["warm_b.lines"] = n
+    return [of_first, *(changed for _ in later)]
