@@ -101,6 +101,13 @@ def test_every_operation_runs_and_is_as_close_to_float64_as_pytorch(pair, launch
     assert errors["tuned"] <= 2 * errors["plain"]
 
 
+def test_token_counts_that_were_not_measured_run_too(pair, launches):
+    for tokens in (7, 6):
+        launches.clear()
+        assert_close(logits(pair.model, tokens), logits(pair.plain, tokens))
+        assert launches == ONE_PASS
+
+
 def test_the_same_folder_only_loads(tuned, monkeypatch, capsys):
     monkeypatch.setattr("tuner.pytorch.tuning.run", pytest.fail)
     monkeypatch.setattr("tuner.pytorch.comparing.compare", pytest.fail)

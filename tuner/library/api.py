@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self
 from tuner.library.arguments import given_arrays, parse_keywords, with_matrix_axes
 from tuner.library.arrays import framework_of
 from tuner.library.call import ScalarValues
-from tuner.library.calls import Calls
+from tuner.library.calls import Calls, Resizer
 from tuner.library.catalog import Choice, Interval
 from tuner.library.request import ARRAYS, Options
 from tuner.library.runtime import Runtime
@@ -225,6 +225,15 @@ class Library:
         arrays, scalars, options = parse_keywords(a, b, keywords)
         with self._lock:
             return self._calls.prepare(given_arrays(arrays), scalars, options)
+
+    def resizer(self, a: Any, b: Any, **keywords: Any) -> Resizer:
+        """For `tuner.optimize`, after `intervals`: a quicker `prepared` for calls like this one with no scalars.
+
+        It takes the shape of a packed `a` without its last axis, and returns None where only `prepared` can serve that.
+        """
+        arrays, _, options = parse_keywords(a, b, keywords)
+        with self._lock:
+            return self._calls.resizer(given_arrays(arrays), options)
 
     def close(self) -> None:
         """Frees its device memory. Graphs that captured its calls must not replay afterwards."""

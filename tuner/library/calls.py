@@ -1,11 +1,11 @@
 """The general path of a library's calls: it checks the arguments, and finds or makes the call that runs them."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
 from tuner.library.arrays import Framework, View, framework_of, packed_strides
-from tuner.library.call import Call, ScalarValues, alignment_of
+from tuner.library.call import DEFAULT_SCALARS, Call, ScalarValues, alignment_of
 from tuner.library.catalog import Choice, Interval, Pick
 from tuner.library.dispatch import ANY_ALIGNMENT, Dispatcher
 from tuner.library.groups import member_name
@@ -15,11 +15,12 @@ from tuner.library.overlap import check_no_overlap
 from tuner.library.request import OUTPUTS, Options, Request
 from tuner.library.runtime import Runtime
 from tuner.library.shortcut import KnownCall
-from tuner.library.token_axis import TokenAxis, follows_tokens, key_without_tokens
+from tuner.library.token_axis import TokenAxis, follows_tokens, key_without_tokens, result_rows
 from tuner.model.errors import InputError
 
 Given = Mapping[str, Any]  # the arrays of a call that are not None, in the order of ARRAYS
 Views = Mapping[str, View]
+Resizer = Callable[[tuple[int, ...]], Launcher | None]
 Item = TypeVar("Item")
 
 _SHAPES_KEPT = 4096
@@ -90,13 +91,15 @@ class Calls:
             self._runtime.activate()
             return Call(self._runtime, framework, match, pick, given)
 
+    def _resized_call(self, framework: Framework, axis: TokenAxis, rows: tuple[int, ...]) -> Call | None:
+        with framework.on(self._runtime.index):
+            self._runtime.activate()
+            return axis.resized_call(framework, rows)
+
     def _new_call(self, framework: Framework, views: Views, options: Options, alignment: int = ANY_ALIGNMENT) -> Call:
         axis = self._token_axis(views, options) if alignment == ANY_ALIGNMENT else None
-        if axis:
-            with framework.on(self._runtime.index):
-                self._runtime.activate()
-                if call := axis.resized_call(framework, views):
-                    return call
+        if axis and (call := self._resized_call(framework, axis, result_rows(views))):
+            return call
         match, pick = self._choose(views, options, alignment)
         call = self._make_call(framework, match, pick, views)
         if axis:
@@ -151,6 +154,21 @@ class Calls:
         call = self._new_call(framework, self._views(framework, given), options)
         call.set_scalars(scalars)
         return call.launcher
+
+    def resizer(self, given: Given, options: Options) -> Resizer:
+        framework = framework_of(type(given["a"]))
+        axis = self._token_axis(self._views(framework, given), options)
+
+        def resized(rows: tuple[int, ...]) -> Launcher | None:
+            with self._runtime.lock:
+                self._runtime.check_open()
+                call = self._resized_call(framework, axis, rows) if axis else None
+                if call is None:
+                    return None
+                call.set_scalars(DEFAULT_SCALARS)
+                return call.launcher
+
+        return resized
 
     def explain(self, given: Given, options: Options) -> Choice:
         framework = framework_of(type(given["a"]))

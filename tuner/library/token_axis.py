@@ -14,24 +14,24 @@ _LIKE_A = ("a", "block_scales_a", "scale_a")  # with a row for each row of `a`
 _LIKE_THE_RESULT = ("out", "c")
 
 
-def _result_rows(views: Mapping[str, View]) -> tuple[int, ...]:
+def result_rows(views: Mapping[str, View]) -> tuple[int, ...]:
     return views["gather"].shape if "gather" in views else views["a"].shape[:-1]
 
 
 def key_without_tokens(views: Mapping[str, View], options: Options) -> Hashable | None:
     """Equal for calls that differ only in their tokens. None unless those are the rows of packed matrices."""
     a_rows = views["a"].shape[:-1]
-    result_rows = _result_rows(views)
-    if not (a_rows and result_rows) or 0 in a_rows:
+    rows_of_result = result_rows(views)
+    if not (a_rows and rows_of_result) or 0 in a_rows:
         return None
-    if "offsets" in views and (len(a_rows), len(result_rows)) != (1, 1):
+    if "offsets" in views and (len(a_rows), len(rows_of_result)) != (1, 1):
         return None
     parts: list[object] = [options]
     for name, view in views.items():
         if name == "gather":
             columns = None
         elif name in _LIKE_THE_RESULT or (name in _LIKE_A and (name != "scale_a" or view.shape[:-1] == a_rows)):
-            if view.shape[:-1] != (a_rows if name in _LIKE_A else result_rows):
+            if view.shape[:-1] != (a_rows if name in _LIKE_A else rows_of_result):
                 return None
             columns = view.shape[-1]
         else:
@@ -65,7 +65,7 @@ def follows_tokens(match: LayoutMatch, views: Mapping[str, View]) -> bool:
 
 
 class TokenAxis:
-    """Its methods take views with the example's key."""
+    """Its methods are for calls with the example's key. `rows` is the result's shape without its last axis."""
 
     def __init__(self, example: LayoutMatch, catalog: Catalog) -> None:
         self.example = example
@@ -84,9 +84,8 @@ class TokenAxis:
         if tiling and tiling.choice is pick.choice:
             self._calls[tiling] = call
 
-    def resized_call(self, framework: Framework, views: Mapping[str, View]) -> Call | None:
+    def resized_call(self, framework: Framework, rows: tuple[int, ...]) -> Call | None:
         """From a call with the same kernel and grid. A size that was tuned by itself has its own winner."""
-        rows = _result_rows(views)
         n = math.prod(rows)
         size = self.example.problem.size
         tiling = self.table.tiling_of(n)
@@ -100,7 +99,7 @@ class TokenAxis:
         example = self.example
         like = example.problem
         size = like.size
-        rows = _result_rows(views)
+        rows = result_rows(views)
         # Not `replace`, which would be a tenth of a new length's time.
         leading = {"ldd": size.ldd, "ldc": size.ldc, "lda": size.lda, "ldb": size.ldb}
         problem = Problem(

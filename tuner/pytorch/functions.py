@@ -17,6 +17,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from tuner.library.api import Library
+from tuner.library.calls import Resizer
 from tuner.model.errors import InputError, TunerError
 from tuner.pytorch.merged import merged_of
 from tuner.pytorch.records import Kind, Operation
@@ -109,6 +110,7 @@ class Projections(Functions):
         if operation.bias:
             shapes += [(width,) for width in operation.widths]
         self._shapes = tuple(shapes)
+        self._resized: Resizer = lambda rows: None
 
     def use_library(self, library: Library, weights: Others, folder: Path) -> None:
         if whole := self._whole(weights):
@@ -117,6 +119,7 @@ class Projections(Functions):
                 x = weight.new_empty((1, self.inputs))
                 intervals = library.intervals(x, self._as_operand(weight), bias=bias, **self._gate)
                 self.table_tops = tuple(interval.high for interval in intervals)
+                self._resized = library.resizer(x, self._as_operand(weight), bias=bias, **self._gate)
         self._library = library if self.table_tops else None
 
     def accepts(self, x: Tensor, others: Others) -> bool:
@@ -151,6 +154,9 @@ class Projections(Functions):
             return ACTIVATIONS[self.operation.activation](gate) * up
         return results[0] if self._count == 1 else torch.cat(results, dim=-1)
 
+    def _new_call(self, x: Tensor, weight: Tensor, bias: Tensor | None, library: Library) -> Any:
+        return self._resized(x.shape[:-1]) or library.prepared(x, self._as_operand(weight), bias=bias, **self._gate)
+
     def tuned(self, x: Tensor, others: Others) -> Tensor | None:
         whole = self._whole(others)
         if whole is None:
@@ -158,9 +164,7 @@ class Projections(Functions):
         weight, bias = whole
         multiply = self._prepared.get(x.shape)
         if multiply is None:
-            multiply = self._prepare(
-                x.shape, lambda library: library.prepared(x, self._as_operand(weight), bias=bias, **self._gate)
-            )
+            multiply = self._prepare(x.shape, partial(self._new_call, x, weight, bias))
         if not multiply:
             return None
         return multiply(x, weight) if bias is None else multiply(x, weight, bias)
