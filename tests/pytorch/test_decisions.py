@@ -64,11 +64,19 @@ def test_a_fusion_pays_for_dearer_launches_as_far_as_its_saving_goes(linear_plac
     [
         (Cost(14.0, 17.0), Way.LIBRARY, Way.LIBRARY),
         (Cost(16.0, 17.0), None, Way.LIBRARY),
+        (Cost(28.2, 17.0), None, Way.LIBRARY),
         (Cost(30.0, 17.0), None, None),
         (Cost(14.0, 60.0), Way.LIBRARY, None),
         (None, None, None),
     ],
-    ids=["all win", "one loses a little", "the device's total rises", "the host's total rises", "one has no kernel"],
+    ids=[
+        "all win",
+        "one loses a little",
+        "a tie on the device",
+        "the device's total rises",
+        "the host's total rises",
+        "one has no kernel",
+    ],
 )
 def test_a_model_that_the_host_bounds_is_switched_whole_or_not_at_all(linear, graph, eager):
     alone, three = Cost(15.0, 20.0), Cost(34.0, 65.0)

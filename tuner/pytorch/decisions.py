@@ -12,6 +12,8 @@ GPU_MARGIN = 0.005  # a smaller gain is within the noise of the measurement
 CPU_MARGIN = 0.05
 _DYNAMIC_LOSS = 0.02  # what the model's GEMMs may lose at one token count, where most counts gain
 _MOST_DECODE_TOKENS = 128
+# What an eager model's GEMMs may lose on the device for the host's sake. Leaving them to PyTorch would cost it more.
+_EAGER_LOSS = 0.01
 
 
 @dataclass(frozen=True)
@@ -118,9 +120,9 @@ def decide(comparison: Comparison, places: Mapping[Operation, int], margin: floa
     def as_operator(cost: Cost) -> Cost:
         return Cost(cost.device_us + operator.device_us, cost.host_us + operator.host_us)
 
-    graph = Mode(in_graph, lambda trial: in_graph(trial.original), model, margin)
-    eager = Mode(lambda cost: cost, lambda trial: trial.original, model, margin)
-    compiled = Mode(as_operator, lambda trial: trial.compiled, model, margin)
+    graph = Mode(in_graph, lambda trial: in_graph(trial.original), model, margin, whole_margin=margin)
+    eager = Mode(lambda cost: cost, lambda trial: trial.original, model, margin, whole_margin=-_EAGER_LOSS)
+    compiled = Mode(as_operator, lambda trial: trial.compiled, model, margin, whole_margin=margin)
     schedules = dict.fromkeys(places, Schedule())
     for operation, trials in model.trials.items():
         spans = []

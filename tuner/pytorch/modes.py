@@ -34,7 +34,10 @@ class Model:
 
 
 class Mode:
-    """Calls in a graph, eager or compiled. `in_mode` adapts a way's measured cost, and `theirs` is PyTorch's."""
+    """Calls in a graph, eager or compiled. `in_mode` adapts a way's measured cost, and `theirs` is PyTorch's.
+
+    A model that is switched as a whole must gain `whole_margin` of the device's time.
+    """
 
     def __init__(
         self,
@@ -42,11 +45,13 @@ class Mode:
         theirs: Callable[[Trial], Cost],
         model: Model,
         margin: float,
+        whole_margin: float,
     ) -> None:
         self._in_mode = in_mode
         self._theirs = theirs
         self._model = model
         self._margin = margin
+        self._whole_margin = whole_margin
 
     def _ours(self, trial: Trial, way: Way) -> Cost:
         return self._in_mode(trial.alternatives[way])
@@ -90,7 +95,7 @@ class Mode:
             else:
                 after_us += places * theirs.device_us
                 host_excess_us += places * _MIXING_PENALTY * theirs.host_us
-        return after_us < before_us * (1 - self._margin) and host_excess_us <= 0
+        return after_us < before_us * (1 - self._whole_margin) and host_excess_us <= 0
 
     def _wins(self, trial: Trial, way: Way) -> bool:
         """While the host may bound the model, it is switched to the tuned kernels as a whole or not at all."""
