@@ -64,6 +64,19 @@ def pair(tuned):
         yield SimpleNamespace(model=model, plain=build(tuned.device), result=result)
 
 
+@pytest.fixture
+def host_bound(tuned, tmp_path, set_costs):
+    """A folder in which only the fusions save device time, and every tuned call saves host time."""
+    folder = shutil.copytree(tuned.folder, tmp_path / "copy")
+    set_costs(
+        folder,
+        library=lambda trial: Cost(50.0 if trial.merged else 101.0, 20.0),
+        merged=lambda trial: Cost(200.0),
+        pytorch=Cost(100.0, 50.0),
+    )
+    return folder
+
+
 def logits(model, tokens=4):
     ids = torch.arange(3, 3 + tokens, device=model.device).view(2 - tokens % 2, -1)
     return model(input_ids=ids, use_cache=False).logits
@@ -167,16 +180,9 @@ def test_pytorch_on_merged_weights(tuned, tmp_path, set_costs, launches):
     assert not launches
 
 
-def test_a_model_that_the_host_bounds_runs_a_kernel_that_lost_a_little(tuned, tmp_path, set_costs, launches):
-    folder = shutil.copytree(tuned.folder, tmp_path / "copy")
-    set_costs(
-        folder,
-        library=lambda trial: Cost(50.0 if trial.merged else 101.0, 20.0),
-        merged=lambda trial: Cost(200.0),
-        pytorch=Cost(100.0, 50.0),
-    )
+def test_a_model_that_the_host_bounds_runs_a_kernel_that_lost_a_little(tuned, host_bound, launches):
     model, plain = build(tuned.device), build(tuned.device)
-    table = tuner.optimize(model, folder, tokens=TOKENS).table
+    table = tuner.optimize(model, host_bound, tokens=TOKENS).table
     assert set(table.runs) == {"tuned", "PyTorch"} and set(table.eager) == {"tuned"}
     with torch.no_grad():
         assert_close(logits(model), logits(plain))
@@ -415,18 +421,11 @@ def test_a_cuda_graph_with_kernels_that_win_only_there(tuned, tmp_path, set_cost
         assert_close(result, logits(plain, 8))
 
 
-def test_a_cuda_graph_keeps_pytorchs_kernels_where_ours_win_only_for_the_host(tuned, tmp_path, set_costs, launches):
+def test_a_cuda_graph_keeps_pytorchs_kernels_where_ours_win_only_for_the_host(tuned, host_bound, launches):
     if tuned.device == "cpu":
         pytest.skip("the CPU has no graphs")
-    folder = shutil.copytree(tuned.folder, tmp_path / "copy")
-    set_costs(
-        folder,
-        library=lambda trial: Cost(50.0 if trial.merged else 101.0, 20.0),
-        merged=lambda trial: Cost(200.0),
-        pytorch=Cost(100.0, 50.0),
-    )
     model, plain = build("cuda"), build("cuda")
-    tuner.optimize(model, folder, tokens=TOKENS)
+    tuner.optimize(model, host_bound, tokens=TOKENS)
     ids, graph = torch.arange(3, 11, device="cuda").view(2, 4), torch.cuda.CUDAGraph()
 
     @torch.no_grad()
