@@ -52,6 +52,10 @@ class Mode:
         self._model = model
         self._margin = margin
         self._whole_margin = whole_margin
+        # These are of the whole model, and each operation asks them for each of its ways.
+        self._is_device_bound = cache(self._device_time_dominates)
+        self._host_has_slack = cache(self._savings_cover_losses)
+        self._may_switch_whole = cache(self._whole_switch_gains)
 
     def _ours(self, trial: Trial, way: Way) -> Cost:
         return self._in_mode(trial.alternatives[way])
@@ -63,13 +67,13 @@ class Mode:
         theirs = self._theirs(trial)
         return self._ours(trial, way).host_us - theirs.host_us - _NEGLIGIBLE * theirs.device_us
 
-    def _is_device_bound(self, tokens: int) -> bool:
+    def _device_time_dominates(self, tokens: int) -> bool:
         costs = [(places, self._theirs(trial)) for _, places, trial in self._model.at(tokens)]
         device_us = sum(places * cost.device_us for places, cost in costs)
         host_us = sum(places * cost.host_us for places, cost in costs)
         return device_us >= _DEVICE_BOUND * host_us
 
-    def _host_has_slack(self, tokens: int) -> bool:
+    def _savings_cover_losses(self, tokens: int) -> bool:
         """The host's time that fused operations save may pay for others' dearer launches."""
         excess_us = 0.0
         for _, places, trial in self._model.at(tokens):
@@ -102,7 +106,7 @@ class Mode:
         if way not in trial.alternatives:
             return False
         if not self._is_device_bound(trial.tokens):
-            return way is Way.LIBRARY and self._joins_whole_switch(trial) and self._whole_switch_gains(trial.tokens)
+            return way is Way.LIBRARY and self._joins_whole_switch(trial) and self._may_switch_whole(trial.tokens)
         if not self._saves_device_time(trial, way):
             return False
         return self._host_excess_us(trial, way) <= 0 or self._host_has_slack(trial.tokens)
