@@ -1,6 +1,6 @@
 """What `Library.matmul` costs: host time over a bare launch, kernel time, and its choice between tuned sizes.
 
-python -m benchmarks.library [--seconds 22 20] [--rivals 10]
+python -m benchmarks.library [--seconds 60 150] [--rivals 10]
 """
 
 import argparse
@@ -43,6 +43,8 @@ _ROUNDS = 9
 _SHORT_ROUNDS = 5
 _HOST_CALLS = 200
 _GRAPH_US = 2000
+_SEPARATOR_ELEMENTS = 16_384
+_SEPARATORS = 256  # in the graph that times them alone
 
 
 def shapes(shrink: int) -> tuple[list[Shape], list[Shape]]:
@@ -77,6 +79,10 @@ class Timer:
         self.on_gpu = on_gpu
         self.rotating_mb = ROTATING_MB if on_gpu else 0
         self.wait: Callable[[], object] = torch.cuda.synchronize if on_gpu else lambda: None
+        if on_gpu:
+            self._separator = partial(torch.zeros(_SEPARATOR_ELEMENTS, device="cuda").add_, 1)
+            self._separator()
+            (self._separator_us,) = alternately([self._graph_sampler([lambda: None] * _SEPARATORS)])
 
     def tensors(self, shape: Shape) -> list[tuple[Any, Any, Any]]:
         """Copies of x, the transposed weights and the result, to rotate over."""
@@ -97,15 +103,21 @@ class Timer:
         return (time.perf_counter() - start) / len(calls) * 1e6
 
     def sampler(self, calls: list[Callable[[], object]], about_us: float) -> Callable[[], float]:
+        """On a GPU each call follows a small kernel, whose own time is taken off."""
         calls[0]()
         calls *= math.ceil(_GRAPH_US / about_us / len(calls))
         if not self.on_gpu:
             return partial(self.host_us, calls)
+        with_separator = self._graph_sampler(calls)
+        return lambda: with_separator() - self._separator_us
+
+    def _graph_sampler(self, calls: Sequence[Callable[[], object]]) -> Callable[[], float]:
         graph, events = torch.cuda.CUDAGraph(), [torch.cuda.Event(enable_timing=True) for _ in range(2)]
         self.wait()
         with torch.cuda.stream(torch.cuda.Stream()):  # torch.cuda.graph would also collect garbage each time
             graph.capture_begin()
             for call in calls:
+                self._separator()
                 call()
             graph.capture_end()
 

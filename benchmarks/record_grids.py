@@ -7,6 +7,7 @@ import argparse
 import csv
 import io
 import json
+import math
 import tempfile
 import time
 from contextlib import closing
@@ -15,6 +16,7 @@ from pathlib import Path
 from benchmarks.campaigns import config_of, plain_type
 from benchmarks.rows import ROTATING_BYTES
 from tuner.campaign.api import tune
+from tuner.campaign.options import SearchOptions
 from tuner.campaign.scheduler import Observer
 from tuner.devices.discovery import choose_target
 from tuner.files import write_atomically
@@ -44,6 +46,8 @@ FORKS: dict[str, list[Value]] = {
     "ClusterShape": [(1, 1, 1), (2, 1, 1), (1, 2, 1), (1, 1, 2)],
     "WorkGroupMapping": [2, 8],
 }
+# An exhaustive search would give the estimate's favourites the first turns, when the card is coolest.
+_ALL_AT_RANDOM = SearchOptions("random", kernels_per_problem=math.prod(map(len, FORKS.values())))
 
 
 def main() -> None:
@@ -57,7 +61,7 @@ def main() -> None:
     config = config_of(PROBLEM_TYPE, sizes, FORKS, Settings(timing=Timing(rotating_bytes=ROTATING_BYTES)))
     with tempfile.TemporaryDirectory() as scratch:
         started = time.perf_counter()
-        tune(config, choice, Path(scratch), observer=Observer(note=print), outputs=False)
+        tune(config, choice, Path(scratch), _ALL_AT_RANDOM, observer=Observer(note=print), outputs=False)
         seconds = time.perf_counter() - started
         with closing(Store(Path(scratch))) as store:
             campaign = store.read(finals=False)  # a search sees only screening times, and all must be taken alike
