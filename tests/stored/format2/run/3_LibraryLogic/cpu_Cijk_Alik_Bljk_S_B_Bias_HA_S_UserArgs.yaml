@@ -105,7 +105,7 @@
       Family: cpu
       Parameters: {}
       OutsideTensileRanges: []
-      Kernel: a97e12149ad6f852527ab875d7ce32c0
+      Kernel: 511abb0696b4b194b80b55ba68ea8b33
       Record: '{"launch":{"band":8},"resolved":{"values":{"AssertFree0ElementMultiple":1,"AssertFree1ElementMultiple":1,"AssertSummationElementMultiple":1,"DepthU":32,"GlobalSplitU":1,"ThreadTile":[16,4],"WorkGroup":[2,8,1],"WorkGroupMapping":8}},"solution":{"values":{"DepthU":32,"GlobalSplitU":1,"MatrixInstruction":[16,16,4,1,1,1,1,2,2]}},"spec":{"depth":32,"lanes":8,"micro_m":16,"micro_n":4,"tag":"cpu","tile_m":32,"tile_n":32,"type":{"a":{"k_contiguous":true,"multiplier":"f32","storage":"f32"},"activation_set":"hipblaslt_all","b":{"k_contiguous":true,"multiplier":"f32","storage":"f32"},"bias":1,"bias_types":["f32"],"compute":"f32","dest":"f32"}}}'
     GlobalReadPerMfma: 1.0
     GlobalReadVectorWidthA: -1
@@ -279,11 +279,11 @@
     WorkGroupMappingXCCGroup: -1
 - [2, 3, 0, 1]
 - - - [16, 8, 2, 512, 16, 16, 512, 512]
-    - [0, 10.9464]
+    - [0, 6.5656]
   - - [24, 16, 1, 32, 24, 24, 32, 32]
-    - [0, 7.91129]
+    - [0, 4.167]
   - - [48, 40, 1, 64, 48, 48, 64, 64]
-    - [0, 24.9357]
+    - [0, 15.115]
 - null
 - null
 - DeviceEfficiency
