@@ -27,6 +27,7 @@ _CONVERTIBLE: tuple[DataType, ...] = (*WIDE, *OCP, *FNUZ)
 _NARROW = (*OCP, *PACKED)
 _BOTH = (False, True)
 _ATTEMPTS = 200
+_GEMV_K_FACTOR = 24
 _PING_PONG = 2  # of ScheduleIterAlg; it needs eight waves and two tiles of prefetch
 # The types of A and B, whether each is K-contiguous, and whether both have block scales.
 NARROW_FORMS = tuple(itertools.product(_NARROW, _NARROW, _BOTH, _BOTH, _BOTH))
@@ -35,6 +36,7 @@ _SCALED_TILES = ((16, 16, 128, 1, 1, 2, 1, 2, 2), (32, 32, 64, 1, 1, 1, 1, 2, 2)
 # Each is left at its default in half of the draws.
 _CHOICES: dict[str, dict[str, tuple[Value, ...]]] = {
     "cpu": {},
+    "gemv": {"NonTemporalA": (4,), "DependentLaunch": (False,), "WorkGroup": ((1, 1, 64), (1, 1, 256))},
     "tiled": {
         "GlobalSplitUAlgorithm": ("SingleBuffer", "MultipleBuffer", "MultipleBufferSingleKernel"),
         "GlobalSplitUCoalesced": (False, True),
@@ -151,6 +153,9 @@ def _solution(rng: Random, family: str) -> Solution:
         width = rng.choice((16, 48, 64, 128))
         values["DepthU"] = rng.choice((values["DepthU"], -1))
         values["MatrixInstruction"] = (64, width, 16, 1, 1, rng.choice((1, 2)), 1, rng.choice((1, 2)), 1)
+    elif family == "gemv":
+        values["MatrixInstruction"] = (1, 1, 1, 1, 1, rng.choice((1, 2, 3, 4, 8)), rng.choice((1, 2, 3, 8)), 1, 1)
+        values["DepthU"] = rng.choice((-1, 512, 1024))
     elif family == "cpu" or rng.random() < 0.1:
         values |= {"WorkGroup": (8, 8, 1), "ThreadTile": (rng.choice((2, 3, 4, 8)), rng.choice((1, 3, 4)))}
     else:
@@ -219,6 +224,13 @@ def _case(rng: Random, problem_type: ProblemType, largest: int, limits: Limits) 
     return problem, Settings(replace(fills, c_equals_d=shares_c), limits=limits)
 
 
+def _in_whole_loads(problem: Problem) -> Problem:
+    """`gemv` takes only rows of whole 16-byte loads, and needs a long K to make several passes."""
+    size = problem.size
+    longer = {name: _GEMV_K_FACTOR * getattr(size, name) for name in ("k", "lda", "ldb")}
+    return replace(problem, size=replace(size, **longer))
+
+
 def _applies(candidate: Candidate, target: Target, problem: Problem, settings: Settings) -> bool:
     try:
         make_plan(candidate, problem, target, settings.limits)
@@ -259,6 +271,8 @@ def _first_taken(
             continue
         limits = _limits(rng)
         drawn = (_case(rng, problem_type, largest, limits) for _ in range(4 * cases))
+        if family == "gemv":
+            drawn = ((_in_whole_loads(problem), settings) for problem, settings in drawn)
         taken = [case for case in drawn if _applies(candidate, target, *case)][:cases]
         if len(taken) == cases:
             return Draw(seed, candidate, tuple(taken))

@@ -35,6 +35,12 @@ def test_emulated_tiled(seed):
     assert_passes(judge, draw(seed, judge.target, "tiled", cases=2, largest=70))
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_emulated_gemv(seed):
+    judge = judge_for(("gfx942", "gfx1201")[seed % 2])
+    assert_passes(judge, draw(seed, judge.target, "gemv", cases=2, largest=20))
+
+
 # 12 successive seeds have each routing with each gate, and every kind of weights.
 @pytest.mark.parametrize("seed", range(14))
 def test_inference_forms_on_cpu(seed):

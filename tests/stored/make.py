@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import tuner
+from tests.families.gemv.kinds import KINDS as GEMV_KINDS
 from tests.families.hopper.kinds import KINDS as HOPPER_KINDS
 from tests.families.tiled.kinds import CASES as TILED_KINDS
 from tests.stored.interface import interface
@@ -24,6 +25,7 @@ from tuner.model.canonical import digest, to_json
 from tuner.model.launch import Binary
 from tuner.model.problem import Size
 from tuner.model.settings import Limits
+from tuner.model.solution import Solution
 from tuner.model.targets import TARGETS
 from tuner.runtime.stored import StoredPlans
 
@@ -74,6 +76,8 @@ def write_plans():
     group_libraries = [
         _group_library(resolve(values, p.type, hopper), p, hopper) for p, values in HOPPER_KINDS.values()
     ]
+    for problem, values in GEMV_KINDS.values():
+        group_libraries.append(_group_library(resolve(Solution(values), problem.type, hopper), problem, hopper))
     for case in TILED_KINDS.values():
         targets = (TARGETS[case.emulated_on], hopper)
         group_libraries += [_group_library(case.candidate(target), case.problem, target) for target in targets]

@@ -7,6 +7,7 @@ from tuner.families.common.family import Family
 from tuner.families.common.features import check_problem_type
 from tuner.families.common.rules import Rejected
 from tuner.families.cpu.family import CPU
+from tuner.families.gemv.family import GEMV
 from tuner.families.hopper.family import HOPPER
 from tuner.families.tiled.family import TILED
 from tuner.model.candidate import Candidate
@@ -16,7 +17,7 @@ from tuner.model.specs.base import GemmSpec
 from tuner.model.targets import Target
 
 # A solution belongs to the first family that runs on the target and takes its instruction.
-FAMILIES: list[Family] = [HOPPER, TILED, CPU]
+FAMILIES: list[Family] = [HOPPER, GEMV, TILED, CPU]
 
 
 def families_on(target: Target) -> list[Family]:

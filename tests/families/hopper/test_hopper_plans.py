@@ -213,7 +213,7 @@ def test_a_candidate_survives_the_store(name):
 @pytest.mark.parametrize(
     ("size", "expected"),
     [
-        ((5120, 3, 1, 5120), lambda spec, launch: min(spec.tile_m, spec.tile_n) <= 64),
+        ((5120, 12, 1, 5120), lambda spec, launch: min(spec.tile_m, spec.tile_n) <= 64),
         ((256, 256, 1, 65536), lambda spec, launch: launch.splits > 1 or spec.cluster[2] > 1),
         ((6144, 6144, 1, 6144), lambda spec, launch: spec.tile_m * spec.tile_n >= 128 * 192),
     ],

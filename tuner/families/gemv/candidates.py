@@ -1,0 +1,34 @@
+"""The `gemv` solutions of the automatic space."""
+
+from collections.abc import Iterator
+from itertools import product
+
+from tuner.families.common.features import Form, forms_of
+from tuner.families.gemv.resolve import NON_TEMPORAL, gemv_operands, instruction
+from tuner.model.problem import Problem
+from tuner.model.solution import Solution
+from tuner.model.targets import Target
+
+_COLUMN_COUNTS = (1, 2, 4, 8)
+# Rows and threads. With more columns, a block needs more rows to pay for reading B.
+_FOR_ONE_COLUMN = ((4, 256), (2, 256), (1, 128))
+_FOR_MORE_COLUMNS = ((4, 64), (4, 128), (2, 64))
+
+
+def propose(problem: Problem, target: Target) -> Iterator[Solution]:
+    """None for an AMD GPU, whose logic files are also for Tensile, which has no such instruction."""
+    problem_type = problem.type
+    has_other_forms = set(forms_of(problem_type)) - {Form.GATE, Form.C_TYPE}
+    columns = next((count for count in _COLUMN_COUNTS if count >= problem.size.n), None)
+    if target.dialect != "cuda" or columns is None or has_other_forms or gemv_operands(problem_type):
+        return
+    shapes = _FOR_ONE_COLUMN if columns == 1 else _FOR_MORE_COLUMNS
+    for (rows, threads), dependent in product(shapes, (False, True)):
+        yield Solution(
+            {
+                "MatrixInstruction": instruction(rows, columns),
+                "WorkGroup": (1, 1, threads),
+                "NonTemporalA": NON_TEMPORAL,
+                "DependentLaunch": dependent,
+            }
+        )
