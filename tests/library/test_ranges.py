@@ -66,6 +66,18 @@ def test_the_table_covers_the_range_and_beats_the_searched_sizes_kernels(scripte
     assert total_us(group_library, Catalog.measured) < 0.95 * total_us(searched_only, Catalog.estimated)
 
 
+def test_one_token_gets_the_kernel_for_few_columns_and_more_tokens_do_not(tmp_path, monkeypatch):
+    monkeypatch.setattr("tuner.campaign.options.usual_quota", lambda *given: 2)
+    few = SizeRange(m=4096, low=1, high=16, batch=1, k=4096)
+    problems = tuple(Problem(TN, size) for size in few.searched)
+    results, _, _ = run(tmp_path, Group("g", TN, (), few.searched, problems, True, ranges=(few,)))
+    library, device = on_recorder(results)
+    w = halves(4096, 4096).T
+    instructions = [library.explain(halves(n, 4096), w).solution.split("_MI")[1].split("x")[0] for n in (1, 16)]
+    library.matmul(halves(1, 4096), w)
+    assert instructions == ["1", "64"] and len(device.launched) == 1
+
+
 def test_a_resumed_range_measures_nothing(scripted):
     _, group_library, again, measured = scripted
     assert (again, measured) == (group_library, 0)
