@@ -25,6 +25,7 @@ from tuner.library.dispatch import ANY_ALIGNMENT, Dispatcher
 from tuner.library.sources import device_for, load_package
 from tuner.model.canonical import to_plain
 from tuner.model.problem import Problem, Scalars, Size
+from tuner.pytorch.timers import SEPARATOR_ELEMENTS
 from tuner.runtime.executor import BoundPlan, Executor
 
 Shape = tuple[int, int, int]  # a linear layer's outputs, tokens and inputs
@@ -43,7 +44,6 @@ _ROUNDS = 9
 _SHORT_ROUNDS = 5
 _HOST_CALLS = 200
 _GRAPH_US = 2000
-_SEPARATOR_ELEMENTS = 16_384
 _SEPARATORS = 256  # in the graph that times them alone
 
 
@@ -80,7 +80,7 @@ class Timer:
         self.rotating_mb = ROTATING_MB if on_gpu else 0
         self.wait: Callable[[], object] = torch.cuda.synchronize if on_gpu else lambda: None
         if on_gpu:
-            self._separator = partial(torch.zeros(_SEPARATOR_ELEMENTS, device="cuda").add_, 1)
+            self._separator = partial(torch.zeros(SEPARATOR_ELEMENTS, device="cuda").add_, 1)
             self._separator()
             (self._separator_us,) = alternately([self._graph_sampler([lambda: None] * _SEPARATORS)])
 

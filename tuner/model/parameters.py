@@ -7,6 +7,7 @@ from tuner.model.activations import Activation
 from tuner.model.foreign_parameters import FOREIGN_NAMES
 
 Value = bool | int | float | str | tuple[int, ...]
+NON_TEMPORAL = 4  # the bit of Tensile's cache policies
 
 
 @dataclass(frozen=True)

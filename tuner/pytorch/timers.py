@@ -17,7 +17,7 @@ _CPU_ROUNDS_US = 20_000
 _HOST_ROUNDS = 5
 _HOST_HIDDEN_US = 1_000  # beside a kernel this long, the host's time for one call does not count
 _CPU_FLUSH_BYTES = 32 << 20
-_SEPARATOR_ELEMENTS = 16_384
+SEPARATOR_ELEMENTS = 16_384
 _LEAST_US = 0.01
 
 
@@ -66,7 +66,7 @@ class GpuTimer:
     def __init__(self, device: torch.device) -> None:
         cache_bytes = torch.cuda.get_device_properties(device).L2_cache_size
         self._flush = torch.zeros(cache_bytes // 2, dtype=torch.float32, device=device)  # twice the cache
-        self._separator = torch.zeros(_SEPARATOR_ELEMENTS, dtype=torch.float32, device=device)
+        self._separator = torch.zeros(SEPARATOR_ELEMENTS, dtype=torch.float32, device=device)
         self._stream = torch.cuda.Stream(device)
         self._pool = torch.cuda.graph_pool_handle()
         self._separators: dict[int, Callable[[], object]] = {}  # by their count; these also keep the pool alive

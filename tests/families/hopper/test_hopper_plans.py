@@ -226,3 +226,14 @@ def test_the_automatic_space_has_both_families_and_suits_the_shape(size, expecte
     first = min(candidates, key=lambda candidate: estimate_us(candidate, problem, HOPPER))
     assert first.spec.tag == "hopper"
     assert expected(first.spec, first.launch)
+
+
+def test_three_columns_also_get_gemv_and_the_best_of_the_rest_is_a_narrow_hopper_tile():
+    problem, _ = case((64, 1, 1, 1, 1), (5120, 3, 1, 5120), a=T.F16, beta=False)
+    candidates = auto_candidates(Group("g", problem.type, (), problem.sizes, (problem,), auto=True), problem, HOPPER)
+    assert {candidate.spec.tag for candidate in candidates} == {"gemv", "hopper", "tiled"}
+    assert len({candidate.short_name for candidate in candidates}) == len(candidates)
+    rest = (candidate for candidate in candidates if candidate.spec.tag != "gemv")
+    first = min(rest, key=lambda candidate: estimate_us(candidate, problem, HOPPER))
+    assert first.spec.tag == "hopper"
+    assert min(first.spec.tile_m, first.spec.tile_n) <= 64

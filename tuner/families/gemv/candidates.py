@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from itertools import product
 
-from tuner.families.common.features import Form, forms_of
-from tuner.families.gemv.resolve import NON_TEMPORAL, gemv_operands, instruction
+from tuner.families.common.features import forms_of
+from tuner.families.gemv.resolve import FORMS, gemv_operands, instruction
+from tuner.model.parameters import NON_TEMPORAL
 from tuner.model.problem import Problem
 from tuner.model.solution import Solution
 from tuner.model.targets import Target
@@ -18,7 +19,7 @@ _FOR_MORE_COLUMNS = ((4, 64), (4, 128), (2, 64))
 def propose(problem: Problem, target: Target) -> Iterator[Solution]:
     """None for an AMD GPU, whose logic files are also for Tensile, which has no such instruction."""
     problem_type = problem.type
-    has_other_forms = set(forms_of(problem_type)) - {Form.GATE, Form.C_TYPE}
+    has_other_forms = any(form not in FORMS for form in forms_of(problem_type))
     columns = next((count for count in _COLUMN_COUNTS if count >= problem.size.n), None)
     if target.dialect != "cuda" or columns is None or has_other_forms or gemv_operands(problem_type):
         return

@@ -7,7 +7,7 @@ from tuner.families.gemv.spec import GemvSpec, vector_width
 from tuner.model.candidate import Candidate, LaunchValues
 from tuner.model.dtypes import DataType
 from tuner.model.integers import round_up
-from tuner.model.parameters import Value
+from tuner.model.parameters import NON_TEMPORAL, Value
 from tuner.model.problem import ProblemType
 from tuner.model.solution import Solution
 from tuner.model.targets import Target
@@ -15,7 +15,7 @@ from tuner.model.targets import Target
 READS = frozenset(
     ("MatrixInstruction", "WorkGroup", "ThreadTile", "WavefrontSize", "DepthU", "NonTemporalA", "DependentLaunch")
 )
-NON_TEMPORAL = 4  # the bit of `NonTemporalA`
+FORMS = (Form.GATE, Form.C_TYPE)
 _TYPES = (DataType.F16, DataType.BF16, DataType.F32)
 _THREAD_COUNTS = (64, 128, 256)
 _USUAL_THREADS = 128
@@ -67,7 +67,7 @@ def gemv_loads(rows: int, depth: int, threads: int, problem_type: ProblemType) -
 
 
 def derive(stage: Stages, problem_type: ProblemType, target: Target) -> tuple[GemvSpec, LaunchValues]:
-    stage(require_forms, problem_type, (Form.GATE, Form.C_TYPE))
+    stage(require_forms, problem_type, FORMS)
     stage.enforce(gemv_operands, problem_type)
     tiling = named_tiling(stage)
     stage.enforce(gemv_tile, tiling.tile_m, tiling.tile_n, problem_type)

@@ -27,6 +27,7 @@ from tuner.families.hopper.spec import OTHER_REGISTERS, PROMOTION_DEPTH, SLAB, S
 from tuner.model.candidate import Candidate, LaunchValues
 from tuner.model.dtypes import DataType
 from tuner.model.integers import power_of_two_dividing
+from tuner.model.parameters import NON_TEMPORAL
 from tuner.model.problem import SIDES, Operand, ProblemType, Side
 from tuner.model.solution import Solution
 from tuner.model.targets import Target
@@ -278,7 +279,8 @@ def _joined(fitted: HopperSpec, deep: HopperSpec, stages: int, store_stages: int
 
 def _streaming(stores_by_tma: int, *policies: int) -> int:
     """A bit for each of `_STREAMED`."""
-    return sum(bool(bits & 4) << index for index, bits in enumerate(policies if stores_by_tma else policies[:2]))
+    effective = policies if stores_by_tma else policies[:2]
+    return sum(bool(bits & NON_TEMPORAL) << index for index, bits in enumerate(effective))
 
 
 def _persistent(asked: int, stream_k: int, cluster_k: int, reuses_ring: bool, problem_type: ProblemType) -> int:
@@ -358,7 +360,7 @@ def resolve(solution: Solution, problem_type: ProblemType, target: Target) -> Ca
     launch = _launch(One(solution), kernel, problem_type)
     resolved = launch_parameters(launch)
     step_bytes = spec.dtype.bytes(spec.depth)
-    streamed = {name: 4 * (launch.streaming >> index & 1) for index, name in enumerate(_STREAMED)}
+    streamed = {name: NON_TEMPORAL * (launch.streaming >> index & 1) for index, name in enumerate(_STREAMED)}
     k = STEP_BYTES // spec.dtype.bytes() * (2 if spec.x_form == "sparse" else 1)
     resolved |= streamed | {
         "MatrixInstruction": (SLAB, spec.width, k, 1, 1, spec.slabs, spec.slices, *spec.team),

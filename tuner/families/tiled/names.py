@@ -4,9 +4,8 @@ from tuner.families.tiled.main_loop import main_loop_values
 from tuner.families.tiled.routes import AS_IN_MEMORY, K_FASTEST, ROWS_FASTEST, lds_order, stays_packed
 from tuner.families.tiled.spec import Feed, TiledSpec
 from tuner.families.tiled.stream_spec import Stream
-from tuner.families.tiled.supply import NON_TEMPORAL
 from tuner.model.architectures import Capability
-from tuner.model.parameters import Value
+from tuner.model.parameters import NON_TEMPORAL, Value
 from tuner.model.targets import Target
 
 # `DirectToLds`, by whether A and B load directly.

@@ -13,10 +13,9 @@ from tuner.families.tiled.streams import bare_feed, granted_route
 from tuner.model.architectures import Capability
 from tuner.model.instructions import Instruction
 from tuner.model.integers import ceil_div, floor_power_of_two, is_power_of_two
+from tuner.model.parameters import NON_TEMPORAL
 from tuner.model.problem import ProblemType
 from tuner.model.targets import Target
-
-NON_TEMPORAL = 4  # the bit of Tensile's cache policies
 
 
 def _own_or_shared(own: int, shared: int) -> int:
