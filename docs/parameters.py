@@ -20,12 +20,13 @@ _TEXT = """\
 <!-- Written by `python -m docs.parameters`. -->
 
 These are the names that a config may [fork](config.md#forks). Each kernel family reads some of them: `tiled` on AMD and
-NVIDIA GPUs, `hopper` on sm_90 where the instruction's M is 64, `gemv` on any GPU where the instruction is 1 x 1, and
+NVIDIA GPUs, `hopper` on sm_90 where the instruction's M is 64, `gemv` on any GPU where it is a bare tile, and
 `cpu`. `tuner plan` lists those of a config that have no effect on the target.
 -1 is automatic, unless the meaning says otherwise.
 
 `MatrixInstruction` is `[M, N, K, blocks, blocks along M, tile0, tile1, wave0, wave1]`. With one block, the macro tile
 is M x tile0 x wave0 by N x tile1 x wave1. `[]` is plain multiply-add, whose tile is `WorkGroup` x `ThreadTile`.
+`[rows, columns]` is a bare tile, which Tensile does not know: see [`gemv`](gemv.md).
 
 ## Tensile's
 

@@ -8,7 +8,6 @@ from random import Random
 from benchmarks.conformance.inference import inference_type
 from tuner.families.common.features import forms_of
 from tuner.families.common.rules import Rejected
-from tuner.families.gemv.resolve import instruction
 from tuner.families.planner import make_plan
 from tuner.families.registry import resolve
 from tuner.model.activations import Activation
@@ -155,7 +154,7 @@ def _solution(rng: Random, family: str) -> Solution:
         values["DepthU"] = rng.choice((values["DepthU"], -1))
         values["MatrixInstruction"] = (64, width, 16, 1, 1, rng.choice((1, 2)), 1, rng.choice((1, 2)), 1)
     elif family == "gemv":
-        values["MatrixInstruction"] = instruction(rng.choice((1, 2, 3, 4, 8)), rng.choice((1, 2, 3, 8)))
+        values["MatrixInstruction"] = (rng.choice((1, 2, 3, 4, 8)), rng.choice((1, 2, 3, 8)))
         values["DepthU"] = rng.choice((-1, 512, 1024))
     elif family == "cpu" or rng.random() < 0.1:
         values |= {"WorkGroup": (8, 8, 1), "ThreadTile": (rng.choice((2, 3, 4, 8)), rng.choice((1, 3, 4)))}

@@ -73,9 +73,9 @@ def test_one_token_gets_the_kernel_for_few_columns_and_more_tokens_do_not(tmp_pa
     results, _, _ = run(tmp_path, Group("g", TN, (), few.searched, problems, True, ranges=(few,)))
     library, device = on_recorder(results)
     w = halves(4096, 4096).T
-    instructions = [library.explain(halves(n, 4096), w).solution.split("_MI")[1].split("x")[0] for n in (1, 16)]
+    uses_matrix_unit = ["_MI64x" in library.explain(halves(n, 4096), w).solution for n in (1, 16)]
     library.matmul(halves(1, 4096), w)
-    assert instructions == ["1", "64"] and len(device.launched) == 1
+    assert uses_matrix_unit == [False, True] and len(device.launched) == 1
 
 
 def test_a_resumed_range_measures_nothing(scripted):

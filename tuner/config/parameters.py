@@ -11,7 +11,7 @@ from tuner.model.parameters import PARAMETERS, Parameter, Value
 # Of the parameters whose value is a list of numbers.
 LENGTHS: dict[str, tuple[int, ...]] = {
     **{name: (len(row.default),) for name, row in PARAMETERS.items() if isinstance(row.default, tuple)},
-    "MatrixInstruction": (0, 4, 9),
+    "MatrixInstruction": (0, 2, 4, 9),
 }
 _FOR_BOTH = ("VectorWidth", "GlobalReadVectorWidth", "LdsBlockSizePerPad", "LdsPad")
 # Classic names, and the parameters that each sets.

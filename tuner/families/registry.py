@@ -17,7 +17,7 @@ from tuner.model.specs.base import GemmSpec
 from tuner.model.targets import Target
 
 # A solution belongs to the first family that runs on the target and takes its instruction.
-FAMILIES: list[Family] = [HOPPER, GEMV, TILED, CPU]
+FAMILIES: list[Family] = [GEMV, HOPPER, TILED, CPU]
 
 
 def families_on(target: Target) -> list[Family]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from tuner.model.names import problem_type_name
 from tuner.model.parameters import PARAMETERS, Value
-from tuner.model.solution import Solution
+from tuner.model.solution import Solution, is_bare_tile
 from tuner.model.specs.base import GemmSpec
 
 
@@ -57,6 +57,8 @@ class Candidate:
         spec, values = self.spec, self.resolved.values
         parts = [f"MT{spec.tile_m}x{spec.tile_n}x{spec.depth}"]
         instruction = self.resolved.items("MatrixInstruction")
+        if is_bare_tile(instruction):
+            instruction = ()
         if instruction:
             parts.append(f"MI{instruction[0]}x{instruction[1]}x{instruction[3]}")
         parts.append("SN")

@@ -7,6 +7,11 @@ from typing import cast
 from tuner.model.parameters import PARAMETERS, Value
 
 
+def is_bare_tile(named: tuple[int, ...]) -> bool:
+    """Whether a `MatrixInstruction` is only rows and columns, with no instruction."""
+    return len(named) == 2
+
+
 @dataclass(frozen=True)
 class Solution:
     """Holds the values that were given. Any other parameter has the table's default."""

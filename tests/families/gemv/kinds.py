@@ -1,7 +1,6 @@
 """A problem and its parameters for each kind of `gemv` kernel."""
 
 from tests.harness.support import T, kind_of
-from tuner.families.gemv.resolve import instruction
 from tuner.model.activations import Activation
 from tuner.model.problem import Operand, Problem, Size
 
@@ -17,7 +16,7 @@ def gated(m, n, k, gate):
 
 
 def tile(rows, columns, **more):
-    return {"MatrixInstruction": instruction(rows, columns), **more}
+    return {"MatrixInstruction": (rows, columns), **more}
 
 
 KINDS = {

@@ -11,7 +11,7 @@ from tuner.export.solutions import parameter_keys
 from tuner.families.common.rules import Rejected
 from tuner.families.gemv.family import GEMV
 from tuner.families.planner import make_plan
-from tuner.families.registry import estimate_us, propose, resolve
+from tuner.families.registry import estimate_us, family_for, propose, resolve
 from tuner.model.plan import Inapplicable
 from tuner.model.problem import Problem, Size
 from tuner.model.solution import Solution
@@ -70,9 +70,22 @@ def test_rows_that_are_not_whole_loads_are_left_to_other_kernels(size, cause):
         make_plan(candidate_of(problem, tile(2, 1)), problem, SM_90)
 
 
+@pytest.mark.parametrize(
+    ("named", "target", "family"),
+    [
+        ((64, 1), "sm_90", "gemv"),
+        ((4, 2), "cpu", "cpu"),
+        ((1, 1, 1, 1, 1, 16, 16, 2, 2), "sm_90", "tiled"),
+        ((1, 1, 1, 1, 1, 16, 16, 2, 2), "gfx942", "tiled"),
+    ],
+)
+def test_it_takes_only_a_bare_tile_on_a_gpu(named, target, family):
+    assert family_for(named, TARGETS[target]).name == family
+
+
 def test_it_is_proposed_for_few_columns_on_nvidia_only():
     def proposed(n, target=SM_90):
-        return {solution.items("MatrixInstruction")[6] for solution in GEMV.propose(linear(4096, n, 4096), target)}
+        return {solution.items("MatrixInstruction")[1] for solution in GEMV.propose(linear(4096, n, 4096), target)}
 
     assert [proposed(n) for n in (1, 3, 8, 9)] == [{1}, {4}, {8}, set()]
     assert not proposed(1, TARGETS["gfx942"])
@@ -98,7 +111,7 @@ def test_a_plan_is_resized_to_the_planners_own():
     assert resized.geometry == planned.geometry and differing <= {"b.stride", "c.stride", "d.stride"}
 
 
-@pytest.mark.parametrize("target", ["sm_90", "gfx942"])
+@pytest.mark.parametrize("target", ["sm_90", "gfx942", "cpu"])
 @pytest.mark.parametrize("name", KINDS)
 def test_a_solution_is_written_as_it_runs(target, name):
     candidate = candidate_of(*KINDS[name], TARGETS[target])

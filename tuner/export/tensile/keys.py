@@ -7,7 +7,7 @@ from tuner.model.architectures import Capability
 from tuner.model.dtypes import DataType
 from tuner.model.parameters import PARAMETERS, Value
 from tuner.model.problem import SIDES, ProblemType
-from tuner.model.solution import Solution
+from tuner.model.solution import Solution, is_bare_tile
 from tuner.model.targets import Target
 
 _DEFAULTS = {name: row.default for name, row in PARAMETERS.items() if not (row.own or row.foreign)}
@@ -71,8 +71,18 @@ def _isa(target: Target) -> list[int]:
     return [int(digits[:-2]), int(digits[-2], 16), int(digits[-1], 16)] if target.dialect == "hip" else [0, 0, 0]
 
 
+def _in_tensiles_terms(solution: Solution) -> Solution:
+    """A bare tile is plain multiply-add, with all threads along K."""
+    named = solution.items("MatrixInstruction")
+    if not is_bare_tile(named):
+        return solution
+    group = (1, 1, solution.items("WorkGroup")[2])
+    return solution.updated({"MatrixInstruction": (), "ThreadTile": named, "WorkGroup": group})
+
+
 def tensile_keys(solution: Solution, problem_type: ProblemType, wave: int, target: Target) -> dict[str, Any]:
     """Each of Tensile's parameters, with the keys that its reader expects to have been derived from them."""
+    solution = _in_tensiles_terms(solution)
     given = {name: value for name, value in solution.values.items() if not PARAMETERS[name].own}
     keys: dict[str, Any] = {name: plain(value) for name, value in (_DEFAULTS | given).items()}
     if keys["MatrixInstruction"]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from tuner.families.common.stages import One, Stages
 from tuner.model.candidate import LaunchValues
 from tuner.model.parameters import Value
-from tuner.model.solution import Solution
+from tuner.model.solution import Solution, is_bare_tile
 
 TILING_PARAMETERS = ("MatrixInstruction", "WorkGroup", "ThreadTile", "WavefrontSize", "DepthU")
 _MULTIPLES = ("AssertFree0ElementMultiple", "AssertFree1ElementMultiple", "AssertSummationElementMultiple")
@@ -54,6 +54,8 @@ def _tiling(named: tuple[int, ...], group: tuple[int, ...], thread_tile: tuple[i
     waves = max(1, group[0] * group[1] // wave)
     if not named:
         return _plain_tiling(group, thread_tile, waves)
+    if is_bare_tile(named):
+        return _plain_tiling((1, 1), named, waves=1)
     m, n, _, blocks, *layout = named
     if layout:
         named_blocks_m, tiles_m, tiles_n, named_waves_m, named_waves_n = layout

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import product
 
 from tuner.families.common.features import forms_of
-from tuner.families.gemv.resolve import FORMS, gemv_operands, instruction
+from tuner.families.gemv.resolve import FORMS, gemv_operands
 from tuner.model.parameters import NON_TEMPORAL
 from tuner.model.problem import Problem
 from tuner.model.solution import Solution
@@ -17,7 +17,7 @@ _FOR_MORE_COLUMNS = ((4, 64), (4, 128), (2, 64))
 
 
 def propose(problem: Problem, target: Target) -> Iterator[Solution]:
-    """None for an AMD GPU, whose logic files are also for Tensile, which has no such instruction."""
+    """None for an AMD GPU, whose logic files are also for Tensile, which has no such kernel."""
     problem_type = problem.type
     has_other_forms = any(form not in FORMS for form in forms_of(problem_type))
     columns = next((count for count in _COLUMN_COUNTS if count >= problem.size.n), None)
@@ -27,7 +27,7 @@ def propose(problem: Problem, target: Target) -> Iterator[Solution]:
     for (rows, threads), dependent in product(shapes, (False, True)):
         yield Solution(
             {
-                "MatrixInstruction": instruction(rows, columns),
+                "MatrixInstruction": (rows, columns),
                 "WorkGroup": (1, 1, threads),
                 "NonTemporalA": NON_TEMPORAL,
                 "DependentLaunch": dependent,

@@ -4,14 +4,15 @@ from tuner.families.common.family import Family
 from tuner.families.gemv.candidates import propose
 from tuner.families.gemv.cost import estimate_us
 from tuner.families.gemv.launch import resized_arguments, steps
-from tuner.families.gemv.resolve import READS, derive, instruction, resolve
+from tuner.families.gemv.resolve import READS, derive, resolve
 from tuner.families.gemv.spec import GemvSpec
+from tuner.model.solution import is_bare_tile
 
 GEMV = Family(
     spec=GemvSpec,
     runs_on=lambda target: target.dialect != "host",
-    takes_instruction=lambda named: named[:2] == (1, 1),
-    example_instruction=instruction(2, 1),
+    takes_instruction=is_bare_tile,
+    example_instruction=(2, 1),
     reads=lambda target: READS,
     derive=derive,
     resolve=resolve,

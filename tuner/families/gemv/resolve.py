@@ -1,8 +1,9 @@
-"""A `gemv` solution: the instruction is 1 x 1, and the third item of `WorkGroup` counts the threads along K."""
+"""A `gemv` solution: `MatrixInstruction` is a bare tile, and the third item of `WorkGroup` counts threads along K."""
+
+from operator import itemgetter
 
 from tuner.families.common.features import Form, require_forms
 from tuner.families.common.stages import One, Stages
-from tuner.families.common.tiling import named_tiling
 from tuner.families.gemv.spec import GemvSpec, vector_width
 from tuner.model.candidate import Candidate, LaunchValues
 from tuner.model.dtypes import DataType
@@ -12,9 +13,7 @@ from tuner.model.problem import ProblemType
 from tuner.model.solution import Solution
 from tuner.model.targets import Target
 
-READS = frozenset(
-    ("MatrixInstruction", "WorkGroup", "ThreadTile", "WavefrontSize", "DepthU", "NonTemporalA", "DependentLaunch")
-)
+READS = frozenset(("MatrixInstruction", "WorkGroup", "DepthU", "NonTemporalA", "DependentLaunch"))
 FORMS = (Form.GATE, Form.C_TYPE)
 _TYPES = (DataType.F16, DataType.BF16, DataType.F32)
 _THREAD_COUNTS = (64, 128, 256)
@@ -24,19 +23,14 @@ _MOST_SUMS = 64  # of a thread
 _MOST_LOADS = 32  # of A, that a thread has in flight
 
 
-def instruction(rows: int, columns: int) -> tuple[int, ...]:
-    """The `MatrixInstruction` of a tile."""
-    return (1, 1, 1, 1, 1, rows, columns, 1, 1)
-
-
 def gemv_operands(problem_type: ProblemType) -> str | None:
     a, b = problem_type.a, problem_type.b
     if not (a.plain and b.plain and a.storage in _TYPES and a.storage is a.multiplier is b.storage is b.multiplier):
-        return "a 1 x 1 instruction needs A and B both in plain f16, bf16 or f32"
+        return "a MatrixInstruction of 2 numbers needs A and B both in plain f16, bf16 or f32"
     if not (a.k_contiguous and b.k_contiguous):
-        return "a 1 x 1 instruction needs K contiguous (TransposeA true, TransposeB false)"
+        return "a MatrixInstruction of 2 numbers needs K contiguous (TransposeA true, TransposeB false)"
     if problem_type.grouped or problem_type.pointer_batched:
-        return "a 1 x 1 instruction takes no GroupedGemm, and no arrays of pointers"
+        return "a MatrixInstruction of 2 numbers takes no GroupedGemm, and no arrays of pointers"
     return None
 
 
@@ -69,17 +63,18 @@ def gemv_loads(rows: int, depth: int, threads: int, problem_type: ProblemType) -
 def derive(stage: Stages, problem_type: ProblemType, target: Target) -> tuple[GemvSpec, LaunchValues]:
     stage(require_forms, problem_type, FORMS)
     stage.enforce(gemv_operands, problem_type)
-    tiling = named_tiling(stage)
-    stage.enforce(gemv_tile, tiling.tile_m, tiling.tile_n, problem_type)
+    rows = stage(itemgetter(0), stage["MatrixInstruction"])
+    columns = stage(itemgetter(1), stage["MatrixInstruction"])
+    stage.enforce(gemv_tile, rows, columns, problem_type)
     threads = stage(_threads, stage["WorkGroup"])
     stage.enforce(gemv_threads, threads)
     depth = stage(_depth, stage["DepthU"], threads, problem_type)
-    stage.enforce(gemv_loads, tiling.tile_m, depth, threads, problem_type)
+    stage.enforce(gemv_loads, rows, depth, threads, problem_type)
     spec = stage.record(
         GemvSpec,
         type=problem_type,
-        tile_m=tiling.tile_m,
-        tile_n=tiling.tile_n,
+        tile_m=rows,
+        tile_n=columns,
         depth=depth,
         block_threads=threads,
         streams_a=stage(lambda bits: bool(bits & NON_TEMPORAL), stage["NonTemporalA"]),
@@ -90,7 +85,7 @@ def derive(stage: Stages, problem_type: ProblemType, target: Target) -> tuple[Ge
 def resolve(solution: Solution, problem_type: ProblemType, target: Target) -> Candidate:
     spec, launch = derive(One(solution), problem_type, target)
     resolved: dict[str, Value] = {
-        "MatrixInstruction": instruction(spec.tile_m, spec.tile_n),
+        "MatrixInstruction": (spec.tile_m, spec.tile_n),
         "WorkGroup": (1, 1, spec.threads),
         "DepthU": spec.depth,
         "NonTemporalA": NON_TEMPORAL if spec.streams_a else 0,
