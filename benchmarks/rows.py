@@ -1,7 +1,7 @@
 """A suite file: one GEMM a row, in Tensile's column-major terms.
 
 `n` may be `first:last:step`, for a grouped GEMM. The optional column `form` is `sparse` (2:4 in A), `mx` (a scale
-for each 32 of A), `every-code` (A and B hold every finite code) or `tiled` (only that family competes).
+for each 32 of A), `every-code` (A and B hold every finite code) or a kernel family's name (only it competes).
 """
 
 import csv
@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tuner.config.type_names import AS_FNUZ
+from tuner.families.registry import FAMILIES
 from tuner.model.activations import Activation
 from tuner.model.dtypes import DataType
 from tuner.model.errors import InputError
@@ -19,6 +20,7 @@ from tuner.model.targets import Target
 
 # Over 256 MiB, an evict-first load still finds a tenth of an operand in a 50 MiB cache on its next turn.
 ROTATING_BYTES = 1 << 30
+FAMILY_FORMS = {family.name: family for family in FAMILIES}
 _TYPES = {dtype.code.upper(): dtype for dtype in DataType}
 _ACTIVATIONS = {str(activation): activation for activation in Activation}
 
@@ -44,7 +46,7 @@ def _operand(multiplier: DataType, k_contiguous: bool) -> Operand:
 
 
 def _row(cells: Mapping[str, str], suite: str) -> Row:
-    if (form := cells.get("form", "")) not in ("", "sparse", "mx", "every-code", "tiled"):
+    if (form := cells.get("form", "")) not in ("", "sparse", "mx", "every-code", *FAMILY_FORMS):
         raise ValueError(repr(form))
     a, b, d = (_TYPES[cells[name].upper()] for name in "abd")
     trans_a, trans_b = ({"N": False, "T": True}[letter] for letter in cells["trans"].upper())

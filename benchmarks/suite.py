@@ -16,15 +16,14 @@ from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, median
 
-from benchmarks.rows import Row, in_native_fp8, read_rows
+from benchmarks.rows import FAMILY_FORMS, Row, in_native_fp8, read_rows
 from benchmarks.versus_vendor import Comparison, VendorComparison
 from tuner.campaign.api import tune
 from tuner.campaign.options import SearchOptions
 from tuner.campaign.scheduler import Observer
 from tuner.devices.discovery import Choice, choose_target
-from tuner.families.tiled.family import TILED
 from tuner.model.config import Config, Group
-from tuner.model.errors import TunerError
+from tuner.model.errors import InputError, TunerError
 from tuner.model.targets import Target
 from tuner.store.database import Store
 
@@ -36,8 +35,14 @@ def note(text: str) -> None:
 
 
 def _group(index: int, row: Row, target: Target) -> Group:
-    group = Group(f"row_{index:02d}", row.problem.type, (), row.problem.sizes, (row.problem,), auto=row.form != "tiled")
-    return group if group.auto else replace(group, axes=(tuple(s.values for s in TILED.propose(row.problem, target)),))
+    group = Group(f"row_{index:02d}", row.problem.type, (), row.problem.sizes, (row.problem,), auto=True)
+    if row.form not in FAMILY_FORMS:
+        return group
+    family = FAMILY_FORMS[row.form]
+    proposals = tuple(one.values for one in family.propose(row.problem, target)) if family.runs_on(target) else ()
+    if not proposals:
+        raise InputError(f"{row.name}: the {family.name} family has no solution for this row on {target.name}")
+    return replace(group, auto=False, axes=(proposals,))
 
 
 def _config(rows: Sequence[Row], target: Target) -> Config:
