@@ -6,10 +6,12 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from benchmarks.rows import in_native_fp8, read_rows
+from benchmarks.suite import main
 from tests.devices.hip.stand_in import build_hipblaslt, build_runtime, write_twins
 from tuner.devices.discovery import device_specs, installed
 from tuner.families.planner import make_plan
@@ -30,7 +32,7 @@ import sys
 from dataclasses import replace
 from benchmarks import rows, suite
 from tuner.model.solution import Solution
-suite.TILED = replace(suite.TILED, propose=lambda problem, target: [Solution({SOLUTION})])
+rows.FAMILY_FORMS["tiled"] = replace(rows.FAMILY_FORMS["tiled"], propose=lambda problem, target: [Solution({SOLUTION})])
 rows.ROTATING_BYTES = 0
 sys.exit(suite.main(sys.argv[1:]))
 """
@@ -72,3 +74,10 @@ def test_fp8_rows_take_the_encoding_that_the_gpu_multiplies(target, expected):
 def test_every_row_of_the_suite_has_a_proposal(target):
     rows = [in_native_fp8(row, TARGETS[target]) for row in read_rows(ROOT / "benchmarks/suite.csv")]
     assert [row.name for row in rows if not next(iter(TILED.propose(row.problem, TARGETS[target])), None)] == []
+
+
+@pytest.mark.parametrize("name", ["gemv-2048x2048-1", "hopper-2048x2048-1"])
+def test_a_row_of_a_family_that_proposes_nothing_is_refused(name, monkeypatch, capsys):
+    monkeypatch.setattr("benchmarks.suite.choose_target", lambda asked: SimpleNamespace(target=GFX942))
+    assert main([str(ROOT / "benchmarks/few_columns.csv"), "--only", name]) == 2
+    assert f"{name}: the {name.split('-')[0]} family has no solution" in capsys.readouterr().err
