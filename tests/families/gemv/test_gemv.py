@@ -6,6 +6,7 @@ import pytest
 
 from tests.families.gemv.kinds import KINDS, gated, linear, tile
 from tests.harness.support import GPU, T, kind_of
+from tuner.campaign.coverage.unaligned import unaligned_trials
 from tuner.codegen.builder import Builder
 from tuner.export.solutions import parameter_keys
 from tuner.families.common.rules import Rejected
@@ -14,6 +15,7 @@ from tuner.families.planner import make_plan
 from tuner.families.registry import estimate_us, family_for, propose, resolve
 from tuner.model.plan import Inapplicable
 from tuner.model.problem import Problem, Size
+from tuner.model.settings import Limits
 from tuner.model.solution import Solution
 from tuner.model.targets import TARGETS
 
@@ -91,13 +93,22 @@ def test_it_is_proposed_for_few_columns_on_nvidia_only():
     assert not proposed(1, TARGETS["gfx942"])
 
 
-def test_a_search_for_one_column_starts_with_it():
-    problem = linear(4096, 1, 4096, use_beta=False)
+@pytest.mark.parametrize(("n", "family"), [(1, "gemv"), (4, "hopper"), (8, "hopper")])
+def test_a_search_starts_with_the_family_that_measured_faster(n, family):
+    problem = linear(4096, n, 4096, use_beta=False)
     candidates = []
     for solution in propose(problem, SM_90):
         with suppress(Rejected):
             candidates.append(resolve(solution, problem.type, SM_90))
-    assert min(candidates, key=lambda candidate: estimate_us(candidate, problem, SM_90)).spec.tag == "gemv"
+    assert min(candidates, key=lambda candidate: estimate_us(candidate, problem, SM_90)).spec.tag == family
+
+
+def test_its_winners_leave_the_places_for_unaligned_variants_to_kernels_that_have_some():
+    problem = linear(4096, 1, 4096)
+    hoppers = [candidate_of(problem, {"MatrixInstruction": (64, width, 16, 1)}) for width in range(8, 72, 8)]
+    winners = [candidate_of(problem, tile(rows, 1)) for rows in (1, 2)] + hoppers
+    trials = unaligned_trials(problem, winners, True, SM_90, Limits())
+    assert {candidate for _, candidates in trials for candidate in candidates} == set(hoppers)
 
 
 def test_a_plan_is_resized_to_the_planners_own():

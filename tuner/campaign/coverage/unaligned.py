@@ -46,13 +46,19 @@ def unaligned_trials(
     """
     if example.members:
         return
-    candidates = _spread_over_tiles(winners)
+    problems = list(_unaligned_problems(example))
     held: set[KernelSpec] = set(planned_kernels(((one, example) for one in winners), target, limits))
-    held.update(one.spec for one in candidates)
-    for problem in _unaligned_problems(example):
+    held.update(one.spec for one in winners)
+
+    def new_kernels(candidate: Candidate, problem: Problem) -> set[KernelSpec]:
+        return set(planned_kernels([(candidate, problem)], target, limits)) - held
+
+    with_variants = [one for one in winners if any(new_kernels(one, problem) for problem in problems)]
+    candidates = _spread_over_tiles(with_variants)
+    for problem in problems:
         wanted = []
         for candidate in candidates:
-            new = set(planned_kernels([(candidate, problem)], target, limits)) - held
+            new = new_kernels(candidate, problem)
             if new and (main_loops or not any(isinstance(spec, GemmSpec) for spec in new)):
                 wanted.append(candidate)
                 held |= new
