@@ -128,10 +128,14 @@ class GemmCall:
     def take_partials(self, size: int) -> None:
         self.arguments["partials"] = self.take_sums(size)
 
+    def capped(self, blocks: int) -> int:
+        """Under a cap on compute units, at most one block for each."""
+        return min(blocks, self.limits.compute_units or blocks)
+
     def flat(self, kernel: KernelSpec, items: int) -> Geometry:
         """`flat_geometry` under the cap on compute units."""
         geometry = flat_geometry(kernel, items, self.target)
-        return replace(geometry, blocks=min(geometry.blocks, self.limits.compute_units or geometry.blocks))
+        return replace(geometry, blocks=self.capped(geometry.blocks))
 
     def clear(self, start: Argument, size: int) -> Step:
         """Zeroes `size` bytes, a multiple of 4."""

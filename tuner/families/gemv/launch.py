@@ -22,7 +22,7 @@ def _check_whole_loads(spec: GemvSpec, call: GemmCall) -> None:
 def steps(spec: GemvSpec, call: GemmCall) -> list[Step]:
     _check_whole_loads(spec, call)
     call.alignment = LOAD_BYTES
-    blocks = min(call.tiles, call.limits.compute_units or call.tiles)
+    blocks = call.capped(call.tiles)
     # Each block reads B again, so the kernel needs its L1.
     geometry = Geometry(blocks, spec.threads, dependent=call.launch.dependent, default_carveout=True)
     return [Step(spec, geometry, call.arguments)]

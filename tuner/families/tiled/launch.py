@@ -38,7 +38,7 @@ def _shared(spec: TiledSpec, call: GemmCall) -> Step:
     tiles = call.tiles
     k_tiles = ceil_div(call.problem.size.k * spec.type.a.k_pack, spec.depth)
     grid = _grid(spec, call) if launch.stream_k else tiles * min(launch.splits, max(k_tiles, 1))
-    grid = min(grid, call.limits.compute_units or grid)
+    grid = call.capped(grid)
     shared = _shared_tiles(launch.stream_k, tiles, grid) if k_tiles else 0
     if shared * k_tiles > _MOST_SHARED_K_TILES:
         raise Inapplicable(f"{shared} tiles of {k_tiles} K tiles are more than Stream-K counts")
@@ -73,5 +73,5 @@ def steps(spec: TiledSpec, call: GemmCall) -> list[Step]:
     blocks = call.tiles * call.launch.splits
     if call.limits.compute_units or call.problem.device_arguments:
         spec = replace(spec, schedule="looped")
-        blocks = min(blocks, call.limits.compute_units or blocks)
+        blocks = call.capped(blocks)
     return [*before, _step(spec, call, blocks), *after]
