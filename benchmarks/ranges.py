@@ -72,22 +72,16 @@ def new_length_us(library: tuner.Library, shape: tuple[int, int], tokens: int, t
 
 
 def speed_up(library: tuner.Library, shape: tuple[int, int, int], timer: Timer) -> tuple[float, float]:
-    """PyTorch's time over ours, and ours. Each call follows a small kernel, whose own time is taken off."""
+    """PyTorch's time over ours, and ours."""
     m, n, k = shape
     copies = timer.tensors(shape)
-    small = copies[0][2].new_ones(1024)
     about_us = max(5.0, 2 * m * n * k / _PEAK_FLOPS_PER_US, 2 * m * k / _PEAK_BYTES_PER_US)
 
     def sampler(matmul: Callable[..., Any]) -> Callable[[], float]:
-        def call(x: Any, w: Any, out: Any) -> None:
-            small.neg_()
-            matmul(x, w, out=out)
+        return timer.sampler([partial(matmul, x, w, out=out) for x, w, out in copies], about_us)
 
-        return timer.sampler([partial(call, *tensors) for tensors in copies], about_us)
-
-    ways = (library.matmul, torch.matmul, lambda x, w, out: None)
-    ours_us, theirs_us, idle_us = alternately([sampler(way) for way in ways], _ROUNDS)
-    return (theirs_us - idle_us) / (ours_us - idle_us), ours_us - idle_us
+    ours_us, theirs_us = alternately([sampler(library.matmul), sampler(torch.matmul)], _ROUNDS)
+    return theirs_us / ours_us, ours_us
 
 
 def main() -> None:
